@@ -1,0 +1,63 @@
+// Chooses among the backends at run time. Compiled for the baseline processor only.
+#include "backend.h"
+
+#include <stdexcept>
+
+namespace hsiforge {
+
+// clang-format off
+namespace avx512 { extern const Backend backend; }
+namespace avx2 { extern const Backend backend; }
+namespace baseline { extern const Backend backend; }
+namespace neon { extern const Backend backend; }
+namespace cuda { extern const Backend backend; }
+namespace emulated_avx512 { extern const Backend backend; }
+namespace emulated_cuda { extern const Backend backend; }
+// clang-format on
+
+static std::vector<const Backend*> detect_backends() {
+  std::vector<const Backend*> found;
+#if defined(__x86_64__)
+  const bool has_avx2 = __builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma");
+  if (has_avx2 && __builtin_cpu_supports("avx512f") && __builtin_cpu_supports("avx512dq") &&
+      __builtin_cpu_supports("avx512bw") && __builtin_cpu_supports("avx512vl")) {
+    found.push_back(&avx512::backend);
+  }
+  if (has_avx2) found.push_back(&avx2::backend);
+#endif
+#if defined(__aarch64__)
+  found.push_back(&neon::backend);
+#else
+  found.push_back(&baseline::backend);
+#endif
+#ifdef HSIFORGE_HAS_CUDA
+  found.push_back(&cuda::backend);
+#endif
+#ifdef HSIFORGE_HAS_EMULATORS
+  found.push_back(&emulated_avx512::backend);
+  found.push_back(&emulated_cuda::backend);
+#endif
+  return found;
+}
+
+const std::vector<const Backend*>& backends() {
+  static const auto found = detect_backends();
+  return found;
+}
+
+void run(const std::string& backend, const std::string& kernel, const std::vector<u64>& words,
+         const Launch& launch) {
+  for (const Backend* candidate : backends()) {
+    if (backend != candidate->name) continue;
+    for (std::size_t i = 0; i < candidate->count; ++i) {
+      const Kernel& entry = candidate->kernels[i];
+      if (kernel == entry.name && words.size() == entry.words) {
+        return entry.run(words.data(), launch);
+      }
+    }
+  }
+  throw std::invalid_argument("no kernel " + kernel + " with " + std::to_string(words.size()) +
+                              " arguments in backend " + backend);
+}
+
+}  // namespace hsiforge

@@ -1,0 +1,53 @@
+// The Python module. It sees only pointers and sizes; hsiforge.ops checks what they stand for.
+#include <pybind11/pybind11.h>
+#include <pybind11/stl.h>
+
+#include <bit>
+
+#include "backend.h"
+
+#ifdef __linux__
+#include <sys/mman.h>
+#include <unistd.h>
+#endif
+
+namespace py = pybind11;
+using namespace hsiforge;
+
+namespace {
+
+void run_kernel(const std::string& backend, const std::string& kernel, const py::list& arguments,
+                int threads, std::uintptr_t stream) {
+  std::vector<u64> words;
+  words.reserve(arguments.size());
+  for (py::handle argument : arguments) {
+    words.push_back(py::isinstance<py::float_>(argument)
+                        ? std::bit_cast<u64>(argument.cast<double>())
+                        : std::bit_cast<u64>(argument.cast<i64>()));
+  }
+  py::gil_scoped_release release;
+  run(backend, kernel, words, {threads, reinterpret_cast<void*>(stream)});
+}
+
+std::vector<std::string> backend_names() {
+  std::vector<std::string> names;
+  for (const Backend* backend : backends()) names.emplace_back(backend->name);
+  return names;
+}
+
+// Faulting a new cube in 4 kB at a time costs more than most kernels take to fill it.
+void advise_huge_pages([[maybe_unused]] std::uintptr_t address, [[maybe_unused]] u64 bytes) {
+#ifdef MADV_HUGEPAGE
+  const u64 lead = address % sysconf(_SC_PAGESIZE);
+  madvise(reinterpret_cast<void*>(address - lead), bytes + lead, MADV_HUGEPAGE);
+#endif
+}
+
+}  // namespace
+
+PYBIND11_MODULE(_core, module) {
+  module.def("run", run_kernel);
+  module.def("backends", backend_names);
+  module.def("advise_huge_pages", advise_huge_pages);
+  module.attr("cuda_architectures") = HSIFORGE_CUDA_ARCHITECTURES;
+}

@@ -1,0 +1,159 @@
+// A pass takes up to four steps over a strip of rows as a wavefront: each step trails the one
+// before by `radius` rows, so the states in between live in small rings that stay in the cache.
+#include "math/automaton.h"
+
+#include "cpu/parallel.h"
+
+namespace hsiforge::BACKEND {
+namespace {
+
+using Int = Simd<i32>;
+using Word = Simd<u32>;
+
+// Materials travel in packs of four, the last one padded.
+constexpr int kPackSize = 4;
+
+// Cells times packs per thread below which threads wait for each other more than they work.
+constexpr i64 kStripWork = 2048;
+
+constexpr i32 power_of_two_from(i32 n) { return n <= 1 ? 1 : 2 * power_of_two_from((n + 1) / 2); }
+
+template <class T>
+class Wavefront {
+ public:
+  using Pack = typename VectorOf<T, kPackSize>::type;
+
+  Wavefront(const AutomatonArgs<T>& args, int threads)
+      : args_(args),
+        cell_(round_up(args.materials, kPackSize)),
+        row_(args.width * cell_),
+        vectors_(divide_up(args.width, kLanes<i32>)),
+        state_rows_(power_of_two_from(2 * args.radius + 1)),
+        word_rows_(power_of_two_from((kStepsPerDraw - 1) * args.radius + 1)),
+        rings_(threads * (kStepsPerDraw - 1), state_rows_ * row_),
+        words_(threads, word_rows_ * vectors_),
+        parents_(threads * 2, vectors_ * kLanes<i32>) {}
+
+  i64 cell_size() const { return cell_; }
+
+  // Rows [top, bottom) of `to` become those of `from` after steps [step, step + steps) of one draw.
+  void pass(const T* from, T* to, i64 scene, i64 step, int steps, i32 top, i32 bottom,
+            int thread) const {
+    const i32 radius = args_.radius, height = args_.height, ring_mask = state_rows_ - 1;
+    const i32 lead = (steps - 1) * radius;
+    const auto words_of = [&](i32 y) { return words_[thread] + (y & (word_rows_ - 1)) * vectors_; };
+    const auto ring = [&](int s) { return rings_[thread * (kStepsPerDraw - 1) + s]; };
+    for (i32 front = greater(0, top - lead); front < bottom + lead; ++front) {
+      if (front < height) draw_row(scene, step, front, words_of(front));
+      for (int s = 0; s < steps; ++s) {
+        const i32 y = front - s * radius, margin = lead - s * radius;
+        if (y < greater(0, top - margin) || y >= lesser(height, bottom + margin)) continue;
+        // Addresses are 32-bit, so in the whole map they count from the window's first row.
+        const i32 origin = s == 0 ? greater(0, y - radius) : 0;
+        choose_row(words_of(y), (step + s) % kStepsPerDraw, y, origin, s == 0 ? -1 : ring_mask,
+                   thread);
+        breed_row(s == 0 ? from + origin * row_ : ring(s - 1),
+                  s + 1 == steps ? to + y * row_ : ring(s) + (y & ring_mask) * row_, thread);
+      }
+    }
+  }
+
+ private:
+  struct Draws {
+    Word words[kStepsPerDraw];
+  };
+
+  void draw_row(i64 scene, i64 step, i32 y, Draws* draws) const {
+    const AutomatonArgs<T> args = args_;
+    Int x = lane_numbers<Int>();
+    for (i64 v = 0, end = vectors_; v < end; ++v, x += kLanes<i32>) {
+      draw_steps(args, scene, step, splat<Int>(y), x, draws[v].words);
+    }
+  }
+
+  void choose_row(const Draws* draws, int word, i32 y, i32 origin, i32 row_mask, int thread) const {
+    const Rule rule(args_);
+    const auto locate = [&](Int row, Int column) {
+      return ((row - origin) & row_mask) * rule.width + column;
+    };
+    i32 *firsts = parents_[2 * thread], *seconds = parents_[2 * thread + 1];
+    Int x = lane_numbers<Int>();
+    for (i64 v = 0, end = vectors_; v < end; ++v, x += kLanes<i32>) {
+      Int first, second;
+      choose_parents(rule, draws[v].words[word], splat<Int>(y), x, locate, first, second);
+      store(firsts + v * kLanes<i32>, first * static_cast<i32>(cell_));
+      store(seconds + v * kLanes<i32>, second * static_cast<i32>(cell_));
+    }
+  }
+
+  void breed_row(const T* from, T* to, int thread) const {
+    const i32 *firsts = parents_[2 * thread], *seconds = parents_[2 * thread + 1];
+    const auto breed = [=, width = args_.width](i64 cell) __attribute__((always_inline)) {
+      _Pragma("GCC unroll 4") for (i64 x = 0; x < width; ++x) {
+        for (i64 m = 0; m < cell; m += kPackSize) {
+          store(to + x * cell + m,
+                offspring(load<Pack>(from + firsts[x] + m), load<Pack>(from + seconds[x] + m)));
+        }
+      }
+    };
+    // The usual sizes as constants, which removes the inner loop.
+    cell_ == 4 ? breed(4) : cell_ == 8 ? breed(8) : cell_ == 12 ? breed(12) : breed(cell_);
+  }
+
+  const AutomatonArgs<T>& args_;
+  const i64 cell_, row_, vectors_;
+  const i32 state_rows_, word_rows_;
+  const Scratch<T> rings_;
+  const Scratch<Draws> words_;
+  const Scratch<i32> parents_;
+};
+
+// Copies cells between the caller's layout and the padded one.
+template <class T>
+void copy_cells(const T* from, i64 from_size, T* to, i64 to_size, i64 cells) {
+  for (i64 cell = 0; cell < cells; ++cell, from += from_size, to += to_size) {
+    for (i64 m = 0; m < to_size; ++m) to[m] = m < from_size ? from[m] : 0;
+  }
+}
+
+}  // namespace
+
+template <class T>
+void automaton(const AutomatonArgs<T>& args, const Launch& launch) {
+  const Wavefront<T> wavefront(args, launch.threads);
+  const i64 cells = args.height * args.width, cell = wavefront.cell_size();
+  const bool padded = cell != args.materials;
+  // Threads take whole scenes when there are enough to go round, and else strips of one scene.
+  const i64 useful_strips =
+      lesser(args.height / (8 * args.radius), cells * cell / kPackSize / kStripWork);
+  const bool whole_scenes = args.count % launch.threads == 0 || args.count > 4 * launch.threads;
+  const i64 strips = whole_scenes ? 1 : clamp<i64>(useful_strips, 1, launch.threads);
+  const int scene_threads = strips == 1 && args.count > 1 ? launch.threads : 1;
+  const Scratch<T> states(scene_threads * (padded ? 2 : 1), cells * cell);
+
+  parallel_for(scene_threads, args.count, [&](i64 n, int scene_thread) {
+    const T* from = args.initial + n * cells * args.materials;
+    T* out = args.out + n * cells * args.materials;
+    T* buffers[2] = {padded ? states[scene_threads + scene_thread] : out, states[scene_thread]};
+    // The last pass writes buffers[0].
+    i64 passes = divide_up(args.last_step, kStepsPerDraw) - args.first_step / kStepsPerDraw;
+    if (padded) {
+      copy_cells(from, args.materials, buffers[passes % 2], cell, cells);
+      from = buffers[passes % 2];
+    }
+    for (i64 step = args.first_step; step < args.last_step;) {
+      const i64 stop = lesser(args.last_step, round_up(step + 1, kStepsPerDraw));
+      T* to = buffers[--passes % 2];
+      parallel_for(launch.threads, strips, [&](i64 strip, int strip_thread) {
+        wavefront.pass(from, to, args.scenes[n], step, stop - step, args.height * strip / strips,
+                       args.height * (strip + 1) / strips, scene_thread + strip_thread);
+      });
+      from = to, step = stop;
+    }
+    if (padded) copy_cells(from, cell, out, args.materials, cells);
+  });
+}
+
+INSTANTIATE(automaton, AutomatonArgs);
+
+}  // namespace hsiforge::BACKEND

@@ -1,0 +1,102 @@
+#include "math/mix.h"
+
+#include "cpu/parallel.h"
+#include "cpu/tile.h"
+
+namespace hsiforge::BACKEND {
+namespace {
+
+template <class V, int Rows, class T>
+HD void mix_rows(const T* abundances, const T* endmembers, T* out, i64 materials, i64 bands) {
+  constexpr int lanes = sizeof(V) / sizeof(T);
+  const auto tile = [&]<int Vectors>(i64 band) __attribute__((always_inline)) {
+    V sums[Rows][Vectors] = {};
+    accumulate_tile(sums, abundances, materials, 1, endmembers + band, bands, materials);
+    UNROLL for (int row = 0; row < Rows; ++row) {
+      UNROLL for (int v = 0; v < Vectors; ++v) {
+        store(out + row * bands + band + v * lanes, sums[row][v]);
+      }
+    }
+  };
+  for_column_tiles(bands / lanes, [&]<int Vectors>(i64 first) __attribute__((always_inline)) {
+    tile.template operator()<Vectors>(first * lanes);
+  });
+  if (bands % lanes) tile.template operator()<1>(bands - lanes);  // overlaps the last one
+}
+
+template <class V, class T>
+void mix_range(const MixArgs<T> args, i64 pixel, i64 end) {
+  const i64 materials = args.materials, bands = args.bands;
+  while (pixel < end) {
+    const T* endmembers = endmembers_of(args, pixel);
+    const i64 stop = args.group == 1 ? pixel + 1 : lesser(end, round_up(pixel + 1, args.group));
+    for (; pixel + kTileRows <= stop; pixel += kTileRows) {
+      mix_rows<V, kTileRows>(args.input + pixel * materials, endmembers, args.out + pixel * bands,
+                             materials, bands);
+    }
+    for (; pixel < stop; ++pixel) {
+      mix_rows<V, 1>(args.input + pixel * materials, endmembers, args.out + pixel * bands,
+                     materials, bands);
+    }
+  }
+}
+
+template <class V, class T>
+void mix_transposed_range(const MixArgs<T> args, i64 pixel, i64 end) {
+  constexpr int lanes = sizeof(V) / sizeof(T);
+  const i64 bands = args.bands;
+  for (; pixel < end; ++pixel) {
+    const T* spectrum = args.input + pixel * bands;
+    const T* endmember = endmembers_of(args, pixel);
+    for (i64 material = 0; material < args.materials; ++material, endmember += bands) {
+      V even{}, odd{};
+      i64 band = 0;
+      for (; band + 2 * lanes <= bands; band += 2 * lanes) {
+        even += load<V>(spectrum + band) * load<V>(endmember + band);
+        odd += load<V>(spectrum + band + lanes) * load<V>(endmember + band + lanes);
+      }
+      if (band + lanes <= bands) {
+        even += load<V>(spectrum + band) * load<V>(endmember + band);
+        band += lanes;
+      }
+      T sum = sum_lanes(even + odd);
+      for (; band < bands; ++band) sum += spectrum[band] * endmember[band];
+      args.out[pixel * args.materials + material] = sum;
+    }
+  }
+}
+
+// Calls body.operator()<V>(begin, end) over the pixels, with the widest V that a spectrum fills.
+template <class T, class Body>
+void for_pixel_ranges(const MixArgs<T>& args, const Launch& launch, Body body) {
+  using Narrow = typename VectorOf<T, 16 / sizeof(T)>::type;
+  const i64 rows = divide_up(4 * kGrain, (args.bands + 8) * (args.materials + 1));
+  parallel_ranges(launch.threads, args.pixels, round_up(rows, kTileRows), [&](i64 begin, i64 end) {
+    if (args.bands >= kLanes<T>) {
+      body.template operator()<Simd<T>>(begin, end);
+    } else if (args.bands * sizeof(T) >= sizeof(Narrow)) {
+      body.template operator()<Narrow>(begin, end);
+    } else {
+      body.template operator()<T>(begin, end);
+    }
+  });
+}
+
+}  // namespace
+
+template <class T>
+void mix(const MixArgs<T>& args, const Launch& launch) {
+  for_pixel_ranges(args, launch,
+                   [&]<class V>(i64 begin, i64 end) { mix_range<V>(args, begin, end); });
+}
+
+template <class T>
+void mix_transposed(const MixArgs<T>& args, const Launch& launch) {
+  for_pixel_ranges(args, launch,
+                   [&]<class V>(i64 begin, i64 end) { mix_transposed_range<V>(args, begin, end); });
+}
+
+INSTANTIATE(mix, MixArgs);
+INSTANTIATE(mix_transposed, MixArgs);
+
+}  // namespace hsiforge::BACKEND

@@ -1,0 +1,144 @@
+// The backend's vector type, and the few operations that vector extensions cannot spell.
+#pragma once
+
+#if defined(__x86_64__)
+#pragma GCC diagnostic push
+#ifndef __clang__
+#pragma GCC diagnostic ignored "-Wmaybe-uninitialized"  // GCC 12 misjudges its own AVX-512 header
+#endif
+#pragma GCC diagnostic ignored "-Wuninitialized"
+#include <immintrin.h>
+#pragma GCC diagnostic pop
+#elif defined(__aarch64__)
+#include <arm_neon.h>
+#endif
+
+#include "math/real.h"
+
+// The emulated AVX-512 backend has vectors wider than its processor's, and takes the portable
+// forms.
+#if defined(__AVX512F__)
+#define X86(name) _mm512_##name
+#define X86_TYPE(suffix) __m512##suffix
+#elif defined(__AVX2__)
+#define X86(name) _mm256_##name
+#define X86_TYPE(suffix) __m256##suffix
+#elif defined(__x86_64__) && HSIFORGE_VECTOR_BYTES == 16
+#define X86(name) _mm_##name
+#define X86_TYPE(suffix) __m128##suffix
+#elif defined(__aarch64__) && HSIFORGE_VECTOR_BYTES == 16
+#define NEON
+#endif
+
+namespace hsiforge::BACKEND {
+
+template <class T>
+constexpr int kLanes = HSIFORGE_VECTOR_BYTES / sizeof(T);
+
+template <class T>
+using Simd = typename VectorOf<T, kLanes<T>>::type;
+
+#if defined(NEON) || HSIFORGE_VECTOR_BYTES == 64
+constexpr int kRegisters = 32;
+#else
+constexpr int kRegisters = 16;
+#endif
+
+// Memory need not be aligned. A typed access, unlike memcpy, tells the compiler what it cannot
+// alias.
+template <class V>
+struct Unaligned {
+  typedef V type __attribute__((aligned(alignof(Scalar<V>))));
+};
+
+template <class V>
+HD V load(const Scalar<V>* from) {
+  return *reinterpret_cast<const typename Unaligned<V>::type*>(from);
+}
+
+template <class V>
+HD void store(Scalar<V>* to, V value) {
+  *reinterpret_cast<typename Unaligned<V>::type*>(to) = value;
+}
+
+template <Vector V>
+HD V lane_numbers() {
+  V numbers{};
+  UNROLL for (int lane = 0; lane < kLanes<Scalar<V>>; ++lane) numbers[lane] = lane;
+  return numbers;
+}
+
+template <class V>
+HD Scalar<V> sum_lanes(V x) {
+  if constexpr (!Vector<V>) {
+    return x;
+  } else if constexpr (sizeof(V) == 2 * sizeof(Scalar<V>)) {
+    return x[0] + x[1];
+  } else {
+    typename VectorOf<Scalar<V>, sizeof(V) / sizeof(Scalar<V>) / 2>::type halves[2];
+    __builtin_memcpy(halves, &x, sizeof x);
+    return sum_lanes(halves[0] + halves[1]);
+  }
+}
+
+template <Vector Mask>
+HD bool any(Mask mask) {
+#if defined(__AVX512F__)
+  return _mm512_test_epi32_mask((__m512i)mask, (__m512i)mask);
+#elif defined(X86)
+  return X86(movemask_epi8)((X86_TYPE(i))mask);
+#else
+  return sum_lanes(mask);  // a true lane is -1
+#endif
+}
+
+template <Vector Real>
+HD Real sqrt(Real x) {
+#if defined(X86)
+  if constexpr (sizeof(x[0]) == 4) {
+    return X86(sqrt_ps)(x);
+  } else {
+    return X86(sqrt_pd)(x);
+  }
+#else
+  UNROLL for (int lane = 0; lane < kLanes<Scalar<Real>>; ++lane) x[lane] = sqrt(x[lane]);
+  return x;
+#endif
+}
+
+// The compiler turns `a > b ? a : b` into a comparison and a blend more often than not.
+#if defined(X86)
+HD Simd<float> greater(Simd<float> a, Simd<float> b) { return X86(max_ps)(a, b); }
+HD Simd<double> greater(Simd<double> a, Simd<double> b) { return X86(max_pd)(a, b); }
+HD Simd<float> lesser(Simd<float> a, Simd<float> b) { return X86(min_ps)(a, b); }
+HD Simd<double> lesser(Simd<double> a, Simd<double> b) { return X86(min_pd)(a, b); }
+#endif
+
+HD WideProduct<Simd<u32>> multiply_wide(Simd<u32> a, u32 b) {
+  using Words = Simd<u32>;
+  using Pairs = Simd<u64>;
+#if defined(NEON)
+  const Words first = (Words)vmull_n_u32(vget_low_u32(a), b);
+  const Words second = (Words)vmull_high_n_u32(a, b);
+  return {vuzp2q_u32(first, second), vuzp1q_u32(first, second)};
+#else
+  const auto times_b = [b](Pairs low_halves) {
+#if defined(X86)
+    return (Pairs)X86(mul_epu32)((X86_TYPE(i))low_halves, (X86_TYPE(i))splat<Words>(b));
+#else
+    return (low_halves & 0xffffffff) * b;
+#endif
+  };
+  const Pairs even = times_b((Pairs)a), odd = times_b((Pairs)a >> 32);
+  const auto interleave = [](Pairs low_halves, Pairs high_halves) {
+#if defined(__AVX2__) && !defined(__AVX512F__)
+    return (Words)_mm256_blend_epi32((__m256i)low_halves, (__m256i)high_halves, 0xaa);
+#else
+    return (Words)((low_halves & 0xffffffff) | (high_halves & 0xffffffff00000000));
+#endif
+  };
+  return {interleave(even >> 32, odd), interleave(even, odd << 32)};
+#endif
+}
+
+}  // namespace hsiforge::BACKEND

@@ -1,0 +1,78 @@
+// Runs CUDA kernels on the host, for tests: one OS thread per CUDA thread, one block at a time.
+// Real threads and barriers let ThreadSanitizer and AddressSanitizer judge the kernels.
+#pragma once
+
+#include <atomic>
+#include <barrier>
+#include <cstring>
+#include <deque>
+#include <mutex>
+#include <thread>
+#include <vector>
+
+#define __global__
+#define __device__
+#define __forceinline__ inline
+#define __launch_bounds__(...)
+#define __grid_constant__
+#define __shared__ static
+
+namespace hsiforge::BACKEND {
+
+struct Index {
+  unsigned x;
+};
+
+inline thread_local Index threadIdx, blockIdx, gridDim;
+
+struct EmulatedWarp {
+  std::barrier<> barrier{32};
+  unsigned char slots[32][8];
+};
+
+struct EmulatedBlock {
+  explicit EmulatedBlock(unsigned threads) : barrier(threads), warps(threads / 32) {}
+  std::barrier<> barrier;
+  std::deque<EmulatedWarp> warps;
+};
+
+inline EmulatedBlock* emulated_block;
+
+inline void __syncthreads() { emulated_block->barrier.arrive_and_wait(); }
+inline void __syncwarp() { emulated_block->warps[threadIdx.x / 32].barrier.arrive_and_wait(); }
+
+template <class T>
+T __shfl_xor_sync(unsigned, T value, int offset) {
+  auto& slots = emulated_block->warps[threadIdx.x / 32].slots;
+  std::memcpy(slots[threadIdx.x % 32], &value, sizeof value);
+  __syncwarp();
+  std::memcpy(&value, slots[threadIdx.x % 32 ^ offset], sizeof value);
+  __syncwarp();
+  return value;
+}
+
+inline unsigned atomicOr(unsigned* address, unsigned bits) {
+  return std::atomic_ref(*address).fetch_or(bits, std::memory_order_relaxed);
+}
+
+inline std::mutex emulator_mutex;  // shared memory is static, so launches take turns
+
+template <class Body>
+void emulate(unsigned grid, unsigned threads, Body body) {
+  const std::lock_guard lock(emulator_mutex);
+  EmulatedBlock block(threads);
+  emulated_block = &block;
+  std::vector<std::jthread> workers;
+  for (unsigned thread = 0; thread < threads; ++thread) {
+    workers.emplace_back([=] {
+      threadIdx.x = thread;
+      gridDim.x = grid;
+      for (blockIdx.x = 0; blockIdx.x < grid; ++blockIdx.x) {
+        body();
+        __syncthreads();
+      }
+    });
+  }
+}
+
+}  // namespace hsiforge::BACKEND

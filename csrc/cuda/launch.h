@@ -1,0 +1,104 @@
+// The one way kernels are launched, on a GPU or on the host emulator, and how threads share rows.
+#pragma once
+
+#ifdef __CUDACC__
+#include <cuda_runtime.h>
+
+#include <stdexcept>
+#else
+#include "cuda/emulator.h"
+#endif
+
+#include "math/real.h"
+
+namespace hsiforge::BACKEND {
+
+constexpr int kThreads = 256;
+constexpr int kWarp = 32;
+constexpr int kWarps = kThreads / kWarp;
+
+// Every kernel loops over its work in steps of the grid, so the grid can be capped.
+#ifdef __CUDACC__
+constexpr i64 kMaxBlocks = 1 << 16;
+#else
+constexpr i64 kMaxBlocks = 3;  // so that small tests go round those loops
+#endif
+
+#define KERNEL __global__ __launch_bounds__(kThreads) void
+#define DEVICE __device__ __forceinline__
+
+template <class... Args>
+void launch_blocks(const Launch& launch, i64 blocks, void (*kernel)(Args...),
+                   std::type_identity_t<Args>... args) {
+  const unsigned grid = lesser(blocks, kMaxBlocks);
+#ifdef __CUDACC__
+  kernel<<<grid, kThreads, 0, static_cast<cudaStream_t>(launch.stream)>>>(args...);
+  if (const cudaError_t error = cudaGetLastError(); error != cudaSuccess) {
+    throw std::runtime_error(std::string("CUDA launch failed: ") + cudaGetErrorString(error));
+  }
+#else
+  (void)launch;
+  emulate(grid, kThreads, [&] { kernel(args...); });
+#endif
+}
+
+// N values that move in one wide access.
+template <class T, int N>
+struct alignas(N * sizeof(T) < 16 ? N * sizeof(T) : 16) Pack {
+  T values[N];
+  HD T& operator[](int i) { return values[i]; }
+  HD T operator[](int i) const { return values[i]; }
+};
+
+template <int N, class T>
+DEVICE Pack<T, N> load_pack(const T* from) {
+  return *reinterpret_cast<const Pack<T, N>*>(from);
+}
+
+template <int N, class T>
+DEVICE void store_pack(T* to, const Pack<T, N>& pack) {
+  *reinterpret_cast<Pack<T, N>*>(to) = pack;
+}
+
+// The bytes, up to 16, that every row of these arrays is aligned to.
+template <class T, class... Pointers>
+int row_alignment(i64 row_size, Pointers... arrays) {
+  const u64 bits = ((16 | row_size * sizeof(T)) | ... | reinterpret_cast<std::uintptr_t>(arrays));
+  return bits & -bits;
+}
+
+// Calls body.operator()<N>() with the widest pack that every row of these arrays allows.
+template <class T, class Body, class... Pointers>
+void with_widest_pack(i64 row_size, Body body, Pointers... arrays) {
+  const int alignment = row_alignment<T>(row_size, arrays...);
+  if (alignment == 16) return body.template operator()<int{16 / sizeof(T)}>();
+  if (alignment == 8) return body.template operator()<int{8 / sizeof(T)}>();
+  body.template operator()<1>();
+}
+
+// Gives each row to a team of neighbouring threads, at most a warp. Accesses along a row coalesce,
+// and no thread divides to find its place.
+struct Teams {
+  int shift = 0;
+
+  explicit Teams(i64 items_per_row) {
+    while (size() < kWarp && size() < items_per_row) ++shift;
+  }
+  HD int size() const { return 1 << shift; }
+  HD int per_block() const { return kThreads >> shift; }
+  i64 blocks(i64 rows) const { return divide_up(rows, per_block()); }
+  DEVICE int member() const { return threadIdx.x & (size() - 1); }
+  DEVICE int team() const { return threadIdx.x >> shift; }
+  DEVICE i64 block_row() const { return static_cast<i64>(blockIdx.x) * per_block(); }
+  DEVICE i64 first_row() const { return block_row() + team(); }
+  DEVICE i64 row_step() const { return static_cast<i64>(gridDim.x) * per_block(); }
+};
+
+// The sum over each `size` neighbouring threads. The whole warp must call it.
+template <class T>
+DEVICE T sum_over_threads(T value, int size) {
+  for (int offset = size / 2; offset > 0; offset /= 2) value += __shfl_xor_sync(~0u, value, offset);
+  return value;
+}
+
+}  // namespace hsiforge::BACKEND

@@ -1,0 +1,49 @@
+// The table of kernels, compiled once per backend.
+#include "math/automaton.h"
+#include "math/draw.h"
+#include "math/mix.h"
+#include "math/noise.h"
+#include "math/render.h"
+#include "math/scale.h"
+#include "math/total_variation.h"
+#include "math/voronoi.h"
+
+namespace hsiforge::BACKEND {
+namespace {
+
+template <class Args>
+Args arguments_of(void (*)(const Args&, const Launch&));
+
+template <auto Function>
+constexpr Kernel kernel(const char* name) {
+  using Args = decltype(arguments_of(Function));
+  static_assert(sizeof(Args) % sizeof(u64) == 0);
+  return {name, sizeof(Args) / sizeof(u64), [](const u64* words, const Launch& launch) {
+            Args args;
+            __builtin_memcpy(&args, words, sizeof args);
+            Function(args, launch);
+          }};
+}
+
+#define BOTH_PRECISIONS(name) \
+  kernel<name<float>>(#name "_float32"), kernel<name<double>>(#name "_float64")
+
+constexpr Kernel kKernels[] = {
+    BOTH_PRECISIONS(automaton),
+    BOTH_PRECISIONS(mix),
+    BOTH_PRECISIONS(mix_transposed),
+    BOTH_PRECISIONS(total_variation),
+    BOTH_PRECISIONS(total_variation_gradient),
+    kernel<add_noise>("add_noise_float32"),
+    kernel<draw>("draw_float32"),
+    kernel<render>("render_float32"),
+    kernel<scale>("scale_float32"),
+    kernel<voronoi>("voronoi_float32"),
+};
+
+}  // namespace
+
+extern const Backend backend;
+constinit const Backend backend{BACKEND_NAME, kKernels, sizeof kKernels / sizeof(Kernel)};
+
+}  // namespace hsiforge::BACKEND

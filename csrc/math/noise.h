@@ -1,0 +1,27 @@
+// White Gaussian sensor noise.
+#pragma once
+
+#include "math/random.h"
+
+namespace hsiforge::BACKEND {
+
+struct NoiseArgs {
+  float* cube;         // [count, pixels, bands], changed in place
+  const float* sigma;  // [count]
+  const i64* scenes;   // [count]
+  i64 count, pixels, bands;
+  u64 seed;
+};
+
+void add_noise(const NoiseArgs& args, const Launch& launch);
+
+constexpr int kQuad = 4;
+
+// The draw for `band` of four pixels from `first_pixel`, a multiple of four. Sharing a draw among
+// pixels rather than bands wastes none of it at any band count or vector width.
+template <class Word>
+HD void draw_noise(u64 seed, i64 scene, i64 first_pixel, Word band, Word (&words)[4]) {
+  random_words({seed, scene, Stage::kNoise}, band, splat<Word>(first_pixel / kQuad), words);
+}
+
+}  // namespace hsiforge::BACKEND

@@ -1,0 +1,79 @@
+"""Lets functions take NumPy arrays or tensors, without copying, and answer in kind."""
+
+from types import SimpleNamespace
+from typing import Any, TypeAlias
+
+import numpy as np
+import numpy.typing as npt
+import torch
+from torch import Tensor
+
+Array: TypeAlias = Tensor | npt.NDArray[Any]
+ArrayLike: TypeAlias = Tensor | npt.ArrayLike
+
+
+def as_tensor(name: str, value: object) -> Tensor:
+    """A tensor of real numbers that shares `value`'s memory where torch can."""
+    if isinstance(value, Tensor):
+        if value.is_complex() or value.layout != torch.strided:
+            raise TypeError(f"{name} must be a dense tensor of real numbers")
+        return value
+    if isinstance(value, np.ma.MaskedArray):
+        value = value.astype(np.result_type(value, np.float32)).filled(np.nan)
+    try:
+        array = np.asarray(value)
+    except ValueError as error:
+        raise ValueError(f"{name} is not a rectangular array") from error
+    if array.dtype.kind not in "biuf" or array.itemsize > 8:
+        raise TypeError(f"{name} must hold real numbers of at most 64 bits, not {array.dtype}")
+    odd_strides = any(stride < 0 or stride % array.itemsize for stride in array.strides)
+    if odd_strides or not (array.dtype.isnative and array.flags.aligned):
+        array = array.astype(array.dtype.newbyteorder("="), order="C")
+    elif not array.flags.writeable:
+        # torch has no read-only tensors and warns of that, but inputs are never written to.
+        interface = {**array.__array_interface__, "data": (array.ctypes.data, False)}
+        array = np.asarray(SimpleNamespace(__array_interface__=interface, owner=array))
+    return torch.from_numpy(array)
+
+
+def as_floats(**arrays: object) -> list[Tensor]:
+    """The arrays in one precision, NumPy ones on the tensors' device.
+
+    That is float64 if any is, or if all are integers and some too wide for float32.
+    """
+    tensors = [as_tensor(name, value) for name, value in arrays.items()]
+    deciding = [tensor for tensor in tensors if tensor.is_floating_point()] or tensors
+    wide = any(t.element_size() > (4 if t.is_floating_point() else 2) for t in deciding)
+    dtype = torch.float64 if wide else torch.float32
+    device = device_of(*arrays.values())
+    return [
+        tensor.to(dtype) if isinstance(value, Tensor) else tensor.to(device, dtype)
+        for tensor, value in zip(tensors, arrays.values(), strict=True)
+    ]
+
+
+def device_of(*values: object) -> torch.device:
+    for value in values:
+        if isinstance(value, Tensor):
+            return value.device
+    return torch.device("cpu")
+
+
+def in_kind(result: Tensor, *inputs: object) -> Any:
+    """`result` as a tensor if any input was one, and else as a NumPy array or number."""
+    if any(isinstance(value, Tensor) for value in inputs):
+        return result
+    return result.numpy() if result.ndim else result.numpy()[()]
+
+
+def as_output(out: object) -> Tensor:
+    """A tensor that writes into the caller's `out`."""
+    if isinstance(out, Tensor):
+        return out
+    if not isinstance(out, np.ndarray):
+        raise TypeError(f"out must be a NumPy array or a tensor, not {type(out).__name__}")
+    if not (out.flags.writeable and out.flags.aligned and out.dtype.isnative):
+        raise ValueError("out must be writable, aligned and in this machine's byte order")
+    if any(stride < 0 for stride in out.strides):
+        raise ValueError("out must not be a reversed view")
+    return torch.from_numpy(out)

@@ -1,0 +1,80 @@
+"""Checks of users' arguments, whose errors name the argument, and the limits they enforce."""
+
+import math
+import numbers
+from collections.abc import Collection, Sequence
+
+import torch
+from torch import Tensor
+
+MAX_MATERIALS = 32
+MAX_SIDE = 32768
+MAX_SEED = 2**63 - 1
+MAX_SCENE_INDEX = 2**48 - 1
+SIMPLEX_TOLERANCE = 1e-3
+
+
+def integer(name: str, value: object, low: int, high: int | None = None) -> int:
+    if isinstance(value, bool) or not isinstance(value, numbers.Integral | torch.SymInt):
+        raise TypeError(f"{name} must be an integer, not {value!r}")
+    whole = int(value) if isinstance(value, numbers.Integral) else value
+    if whole < low or (high is not None and whole > high):
+        bounds = f"at least {low}" if high is None else f"from {low} to {high}"
+        raise ValueError(f"{name} must be {bounds}, not {value}")
+    return whole  # type: ignore[return-value]
+
+
+def number(name: str, value: object, low: float = -math.inf, high: float = math.inf) -> float:
+    if isinstance(value, bool) or not isinstance(value, numbers.Real):
+        raise TypeError(f"{name} must be a number, not {value!r}")
+    if not low <= float(value) <= high:
+        bounds = f"at least {low:g}" if high == math.inf else f"from {low:g} to {high:g}"
+        raise ValueError(f"{name} must be {bounds}, not {value}")
+    return float(value)
+
+
+def one_of(name: str, value: object, choices: Collection[str]) -> str:
+    if not isinstance(value, str) or value not in choices:
+        raise ValueError(f"{name} must be one of {', '.join(map(repr, choices))}, not {value!r}")
+    return value
+
+
+def seed(value: object) -> int:
+    return integer("seed", value, 0, MAX_SEED)
+
+
+def size(value: int | Sequence[int]) -> tuple[int, int]:
+    """(height, width) from a pair, or from one number for a square."""
+    sides = tuple(value) if isinstance(value, Sequence) else (value, value)
+    if len(sides) != 2:
+        raise ValueError(f"size must be one number or (height, width), not {value!r}")
+    return integer("size", sides[0], 1, MAX_SIDE), integer("size", sides[1], 1, MAX_SIDE)
+
+
+def shape(name: str, tensor: Tensor, *expected: int | str) -> None:
+    """A number in `expected` must match; a word stands for any length."""
+    if tensor.ndim != len(expected) or any(
+        not isinstance(want, str) and want != have
+        for want, have in zip(expected, tensor.shape, strict=True)
+    ):
+        wanted = ", ".join(map(str, expected))
+        raise ValueError(f"{name} must have shape [{wanted}], not {list(tensor.shape)}")
+
+
+def simplex(name: str, abundances: Tensor) -> None:
+    """Refuses negative abundances and sums other than 1. A pixel with a NaN passes."""
+    if abundances.numel() == 0 or torch.compiler.is_compiling():
+        return
+    values = abundances.detach()
+    # A product with ones, because torch sums over a short last axis many times more slowly.
+    excess = values @ values.new_ones(values.shape[-1]) - 1
+    if values.min() >= -SIMPLEX_TOLERANCE and excess.abs().max() <= SIMPLEX_TOLERANCE:
+        return
+    for faults, problem in (
+        ((values < -SIMPLEX_TOLERANCE).any(-1) & ~excess.isnan(), "must not be negative"),
+        (excess.abs() > SIMPLEX_TOLERANCE, "must sum to 1 over the last axis"),
+    ):
+        if faults.any():
+            where = tuple(faults.nonzero()[0].tolist())
+            found = ", ".join(f"{value:.4g}" for value in values[where].tolist())
+            raise ValueError(f"{name} {problem}, but pixel {list(where)} is [{found}]")

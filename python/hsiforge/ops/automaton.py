@@ -1,0 +1,68 @@
+"""Steps of the cellular automaton."""
+
+from typing import Any
+
+from torch import Tensor
+
+from hsiforge import checks
+from hsiforge.ops import native
+
+MAX_WINDOW = 31
+MAX_STEPS = 10**7
+_CHANCES = 1 << 16
+
+
+def check_rule(p_mix: float, p_exchange: float, window: int) -> None:
+    total = checks.number("p_mix", p_mix, 0, 1) + checks.number("p_exchange", p_exchange, 0, 1)
+    if total > 1 + 1e-9:
+        raise ValueError(f"p_mix and p_exchange must sum to at most 1, not {total:g}")
+    if checks.integer("window", window, 3, MAX_WINDOW) % 2 == 0:
+        raise ValueError(f"window must be odd, not {window}")
+
+
+def _check(
+    maps: Tensor, scenes: Tensor, seed: int, first_step: int, steps: int, *rule: Any
+) -> None:
+    native.check_dtype(maps=maps)
+    checks.shape("maps", maps, "scenes", "height", "width", "materials")
+    native.check_scenes(scenes, maps.shape[0], seed)
+    checks.integer("the maps' height", maps.shape[1], 0, checks.MAX_SIDE)
+    checks.integer("the maps' width", maps.shape[2], 0, checks.MAX_SIDE)
+    checks.integer("the number of materials", maps.shape[3], 0, checks.MAX_MATERIALS)
+    checks.integer("first_step", first_step, 0, MAX_STEPS)
+    checks.integer("steps", steps, 0, MAX_STEPS)
+    check_rule(*rule)
+
+
+def _run(
+    maps: Tensor,
+    scenes: Tensor,
+    seed: int,
+    first_step: int,
+    steps: int,
+    p_mix: float,
+    p_exchange: float,
+    window: int,
+) -> Tensor:
+    _check(maps, scenes, seed, first_step, steps, p_mix, p_exchange, window)
+    out = native.new_output(maps, maps.shape)
+    if steps == 0 or maps.numel() == 0:
+        return out.copy_(maps)
+    buffers = maps.contiguous(), scenes.contiguous(), out, maps.new_empty(maps.shape)
+    rule = window // 2, round(p_mix * _CHANCES), round((p_mix + p_exchange) * _CHANCES)
+    native.launch("automaton", *buffers, *maps.shape, seed, first_step, first_step + steps, *rule)
+    return out
+
+
+def _fake(maps: Tensor, *arguments: Any) -> Tensor:
+    _check(maps, *arguments)
+    return maps.new_empty(maps.shape)
+
+
+# Steps are numbered, so a run in several calls equals the same run in one.
+automaton = native.define(
+    "automaton(Tensor maps, Tensor scenes, SymInt seed, SymInt first_step, SymInt steps, "
+    "float p_mix, float p_exchange, int window) -> Tensor",
+    _run,
+    _fake,
+)

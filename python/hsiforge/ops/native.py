@@ -1,0 +1,118 @@
+"""The one door to the native kernels, and the one way an op is registered with torch."""
+
+from collections.abc import Callable, Sequence
+from typing import Any, NoReturn
+
+import torch
+from torch import Tensor
+
+from hsiforge import _core, checks, runtime
+
+_PRECISIONS = {torch.float32: "float32", torch.float64: "float64"}
+_HUGE_PAGES_FROM = 4 << 20  # bytes
+
+Word = Tensor | int | float | None
+
+
+def launch(kernel: str, *arguments: Word) -> None:
+    """Runs a kernel, given the fields of its argument struct in order.
+
+    The first floating-point tensor sets the precision and device. Ops check shapes and dtypes.
+    """
+    lead = next(a for a in arguments if isinstance(a, Tensor) and a.is_floating_point())
+    device = lead.device
+    words: list[int | float] = []
+    for argument in arguments:
+        if isinstance(argument, Tensor):
+            if argument.device != device:
+                raise ValueError(f"tensors must share a device, not {device} and {argument.device}")
+            if not argument.is_contiguous():
+                raise ValueError(f"{kernel} needs contiguous tensors")
+            words.append(argument.data_ptr())
+        else:
+            words.append(0 if argument is None else argument)
+    name = f"{kernel}_{_PRECISIONS[lead.dtype]}"
+    if lead.is_cpu:
+        _core.run(runtime.backend(), name, words, torch.get_num_threads(), 0)
+    else:
+        with torch.cuda.device(runtime.usable_device(device)):
+            _core.run("cuda", name, words, 1, torch.cuda.current_stream().cuda_stream)
+
+
+def new_output(like: Tensor, shape: Sequence[int], dtype: torch.dtype | None = None) -> Tensor:
+    """An uninitialised tensor on `like`'s device that is quick to write for the first time."""
+    out = like.new_empty(shape, dtype=dtype)
+    if out.is_cpu and out.nbytes >= _HUGE_PAGES_FROM:
+        _core.advise_huge_pages(out.data_ptr(), out.nbytes)
+    return out
+
+
+def check_dtype(allowed: Sequence[torch.dtype] = tuple(_PRECISIONS), **tensors: Tensor) -> None:
+    """The tensors must share one of the allowed dtypes."""
+    for name, tensor in tensors.items():
+        if tensor.dtype not in allowed:
+            raise TypeError(f"{name} must be {' or '.join(map(str, allowed))}, not {tensor.dtype}")
+        allowed = (tensor.dtype,)
+
+
+def check_scenes(scenes: Tensor, count: int | str, seed: int) -> None:
+    """Checks what keys an op's randomness: the index of each scene of the batch, and the seed."""
+    check_dtype((torch.int64,), scenes=scenes)
+    checks.shape("scenes", scenes, count)
+    checks.seed(seed)
+
+
+def _extent(tensor: Tensor) -> tuple[int, int]:
+    last = sum((size - 1) * step for size, step in zip(tensor.shape, tensor.stride(), strict=True))
+    return tensor.data_ptr(), tensor.data_ptr() + (last + 1) * tensor.element_size()
+
+
+def overlap(first: Tensor, second: Tensor) -> bool:
+    if first.numel() == 0 or second.numel() == 0:
+        return False
+    (start, end), (other_start, other_end) = _extent(first), _extent(second)
+    return start < other_end and other_start < end
+
+
+def write_into(out: Tensor, inputs: Sequence[Tensor], fill: Callable[[Tensor], object]) -> None:
+    """Has `fill` write the caller's `out`: directly, unless it is strided or overlaps an input."""
+    if out.is_contiguous() and not any(overlap(out, tensor) for tensor in inputs):
+        fill(out)
+    else:
+        fill(result := new_output(out, out.shape))
+        out.copy_(result)
+
+
+def refuse_gradients_with_out(*inputs: Tensor) -> None:
+    if torch.is_grad_enabled() and any(tensor.requires_grad for tensor in inputs):
+        raise ValueError("out= cannot be used where gradients are needed; leave it out")
+
+
+def keep_inputs(ctx: Any, inputs: tuple[Any, ...], output: Any) -> None:
+    """Saves the tensor inputs as ctx.saved_tensors and the others as ctx.settings."""
+    ctx.save_for_backward(*(value for value in inputs if isinstance(value, Tensor)))
+    ctx.settings = [value for value in inputs if not isinstance(value, Tensor)]
+
+
+def define(
+    schema: str,
+    kernel: Callable[..., Any],
+    fake: Callable[..., Any],
+    backward: Callable[..., Any] | None = None,
+    setup: Callable[..., None] = keep_inputs,
+) -> Any:
+    """Registers torch.ops.hsiforge.<name>. Without `backward`, asking for a gradient raises."""
+    name, _, signature = schema.partition("(")
+    qualified = f"hsiforge::{name}"
+
+    def refuse(ctx: Any, *gradients: Tensor) -> NoReturn:
+        raise NotImplementedError(f"hsiforge's {name} has no gradient; detach its inputs")
+
+    torch.library.define(qualified, f"({signature}", tags=(torch.Tag.pt2_compliant_tag,))
+    torch.library.impl(qualified, "default", kernel)
+    torch.library.register_fake(qualified, fake)
+    if backward:
+        torch.library.register_autograd(qualified, backward, setup_context=setup)
+    elif not schema.endswith("-> ()"):  # torch has no autograd for ops that write in place
+        torch.library.register_autograd(qualified, refuse)
+    return getattr(torch.ops.hsiforge, name).default

@@ -1,0 +1,75 @@
+"""Which backend runs the kernels, and why CUDA can or cannot."""
+
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+import torch  # before _core, so that both use torch's OpenMP threads
+
+from hsiforge import _core
+
+BACKEND_VARIABLE = "HSIFORGE_BACKEND"
+
+_backend: str | None = None
+
+
+def backends() -> list[str]:
+    """The backends that can run on CPU tensors here, fastest first."""
+    return [name for name in _core.backends() if name != "cuda"]
+
+
+def _checked(name: str, source: str) -> str:
+    if name not in backends():
+        raise ValueError(f"{source} is {name!r}, but this machine runs {', '.join(backends())}")
+    return name
+
+
+def backend() -> str:
+    """The backend in use for CPU tensors: the fastest, unless HSIFORGE_BACKEND names another."""
+    global _backend
+    if _backend is None:
+        _backend = _checked(os.environ.get(BACKEND_VARIABLE) or backends()[0], BACKEND_VARIABLE)
+    return _backend
+
+
+@contextmanager
+def use_backend(name: str) -> Iterator[None]:
+    """Runs every thread's CPU kernels on the named backend, for tests and benchmarks."""
+    global _backend
+    previous, _backend = _backend, _checked(name, "backend")
+    try:
+        yield
+    finally:
+        _backend = previous
+
+
+def cuda_architectures() -> list[str]:
+    """The GPU architectures compiled in; none in a build without nvcc."""
+    return _core.cuda_architectures.split()
+
+
+def why_no_cuda() -> str | None:
+    """What stops the CUDA kernels from running, or None if nothing does."""
+    if not cuda_architectures():
+        return "hsiforge was built without nvcc; put nvcc 12 or newer on PATH and reinstall it"
+    if torch.version.cuda is None:
+        return f"torch {torch.__version__} has no CUDA support; install a CUDA build of torch"
+    if not torch.cuda.is_available():
+        return "torch finds no GPU; check the driver and CUDA_VISIBLE_DEVICES"
+    return None
+
+
+def usable_device(device: str | torch.device) -> torch.device:
+    """`device` as a torch.device, if the kernels can run there."""
+    try:
+        parsed = torch.device(device)
+    except RuntimeError:
+        parsed = None
+    if parsed is None or parsed.type not in ("cpu", "cuda"):
+        raise ValueError(f"device must be cpu, cuda or cuda:N, not {str(device)!r}")
+    if parsed.type == "cuda":
+        if reason := why_no_cuda():
+            raise ValueError(f"device {parsed} cannot be used: {reason}")
+        if (parsed.index or 0) >= torch.cuda.device_count():
+            raise ValueError(f"device {parsed} does not exist: {torch.cuda.device_count()} found")
+    return parsed
