@@ -1,0 +1,178 @@
+"""The training loop, and its checkpoints."""
+
+import dataclasses
+import json
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from hsiforge import checks, runtime, storage
+from hsiforge.gan import files, texture
+from hsiforge.gan.generator import Generator
+from hsiforge.gan.model import Model, Pixels, Schedule
+from hsiforge.gan.paper import PaperModel
+from hsiforge.gan.realistic import RealisticModel
+from hsiforge.ops.total_variation import total_variation
+from hsiforge.progress import progress_bar
+from hsiforge.scene import Scene, default_names
+
+PRESETS = {"default": RealisticModel, "paper": PaperModel}
+CHECKPOINT_SECONDS = 5.0
+
+
+def train(
+    real: Scene,
+    preset: str = "default",
+    seed: int = 0,
+    *,
+    epochs: int | None = None,
+    device: str | torch.device = "cpu",
+    checkpoint: storage.PathLike | None = None,
+    progress: bool = True,
+) -> Generator:
+    """Learns the variability of a real scene's materials from its cube and abundances.
+
+    With `checkpoint`, the state goes to that file every few seconds, and the same call resumes
+    from it to the same result. The progress bar shows only on a terminal.
+    """
+    kind = PRESETS[checks.one_of("preset", preset, PRESETS)]
+    schedule = kind.schedule
+    if epochs is not None:
+        schedule = dataclasses.replace(schedule, epochs=checks.integer("epochs", epochs, 1))
+    seed = checks.seed(seed)
+    random = torch.Generator(runtime.usable_device(device))
+    pixels = Pixels.of(real)
+    names = real.names or default_names(pixels.abundances.shape[1])
+    _check_presence(pixels, names)
+    record = {"preset": preset, "seed": seed, **dataclasses.asdict(schedule)}
+
+    with (
+        _one_thread(),
+        torch.enable_grad(),
+        progress_bar("Training", schedule.epochs, progress) as show,
+    ):
+        random.manual_seed(_epoch_seed(seed, 0))
+        model = kind(pixels, random)
+        trainer = _Trainer(model, schedule)
+        job = files.fingerprint(pixels._asdict(), json.dumps(record))
+        path = None if checkpoint is None else Path(checkpoint).expanduser()
+        done = trainer.resume(path, job) if path and path.exists() else 0
+        saved_at = time.monotonic()
+        for epoch in range(done + 1, schedule.epochs + 1):
+            # Reseeding each epoch spares the checkpoint a generator state that depends on the device.
+            random.manual_seed(_epoch_seed(seed, epoch))
+            trainer.run_epoch(epoch)
+            if path and (
+                time.monotonic() - saved_at >= CHECKPOINT_SECONDS or epoch == schedule.epochs
+            ):
+                trainer.save(path, job, epoch)
+                saved_at = time.monotonic()
+            show(epoch)
+        trainer.adopt_average()
+        generator = Generator(
+            **model.export(), names=names, wavelengths=real.wavelengths, training=record
+        )
+        if isinstance(model, RealisticModel):
+            generator = texture.fit(generator, pixels, model)
+    return generator
+
+
+def _check_presence(pixels: Pixels, names: tuple[str, ...]) -> None:
+    for name, purest in zip(names, pixels.abundances.amax(0).tolist(), strict=True):
+        if purest < 0.05:
+            raise ValueError(
+                f"{name} is at most {purest:.2g} of any pixel: too little to learn from"
+            )
+
+
+def _epoch_seed(seed: int, epoch: int) -> int:
+    return int(np.random.SeedSequence([seed, epoch]).generate_state(1)[0])
+
+
+@contextmanager
+def _one_thread() -> Iterator[None]:
+    """The networks are too small to gain from threads, whose number would change the result."""
+    threads = torch.get_num_threads()
+    torch.set_num_threads(1)
+    try:
+        yield
+    finally:
+        torch.set_num_threads(threads)
+
+
+class _Trainer:
+    def __init__(self, model: Model, schedule: Schedule) -> None:
+        self.model, self.schedule = model, schedule
+        self.averages = [parameter.detach().clone() for parameter in model.parameters]
+        self.optimisers = {
+            name: torch.optim.Adam(parameters, betas=schedule.betas, fused=True)
+            for name, parameters in (
+                ("critic", [model.critic.parameters]),
+                ("generator", model.parameters),
+            )
+        }
+
+    def run_epoch(self, epoch: int) -> None:
+        left = 1 - (epoch - 1) / self.schedule.epochs if self.schedule.decays else 1
+        self.optimisers["critic"].param_groups[0]["lr"] = self.schedule.critic_rate * left
+        self.optimisers["generator"].param_groups[0]["lr"] = self.schedule.generator_rate * left
+        for _ in range(self.model.steps_per_epoch):
+            self.step()
+        if not all(parameter.isfinite().all() for parameter in self.model.parameters):
+            raise ValueError(f"training diverged in epoch {epoch}; check the scene for fill values")
+
+    def step(self) -> None:
+        model, schedule = self.model, self.schedule
+        with torch.no_grad():
+            # The generator stands still through the critic's steps, so it runs once for them all.
+            parts = (
+                part.chunk(schedule.critic_steps, 1)
+                for part in model.draw(schedule.critic_steps)[:3]
+            )
+            for real, fake, labels in zip(*parts, strict=True):
+                model.critic.set_gradients(real, fake, labels, schedule.penalty, schedule.one_sided)
+                self.optimisers["critic"].step()
+        _, fake, labels, spectra, penalty = model.draw(1)
+        assert spectra is not None
+        # The critic's scores enter only through their slopes, which stand in for them here.
+        scores = (fake * model.critic.slopes(fake.detach(), labels)).sum() / fake.shape[1]
+        self.optimisers["generator"].zero_grad()
+        (schedule.total_variation * total_variation(spectra) + penalty - scores).backward()
+        self.optimisers["generator"].step()
+        for average, parameter in zip(self.averages, model.parameters, strict=True):
+            average.lerp_(parameter.detach(), 1 - schedule.averaging)
+
+    def adopt_average(self) -> None:
+        for average, parameter in zip(self.averages, self.model.parameters, strict=True):
+            parameter.detach().copy_(average)
+
+    def _state(self) -> dict[str, Tensor]:
+        state = {f"average.{index}": average for index, average in enumerate(self.averages)}
+        for name, optimiser in self.optimisers.items():
+            for index, parameter in enumerate(optimiser.param_groups[0]["params"]):
+                parts = {"value": parameter.detach(), **optimiser.state[parameter]}
+                state |= {f"{name}.{index}.{key}": part for key, part in parts.items()}
+        return state
+
+    def save(self, path: Path, job: str, epoch: int) -> None:
+        with storage.replacing(path) as partial:
+            partial.write_bytes(
+                files.encode("checkpoint", self._state(), {"job": job, "epoch": epoch})
+            )
+
+    def resume(self, path: Path, job: str) -> int:
+        """Takes the state from a checkpoint of the same job, and gives the epochs done."""
+        saved, settings = files.decode("checkpoint", path.read_bytes(), str(path))
+        if settings["job"] != job:
+            raise ValueError(
+                f"{path} is a checkpoint of other data or settings; delete it or name another"
+            )
+        self.step()  # the optimisers make their state on the first step
+        for name, tensor in self._state().items():
+            tensor.copy_(saved[name])
+        return int(settings["epoch"])

@@ -1,0 +1,128 @@
+"""A scene and its truth."""
+
+import dataclasses
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+from functools import partial
+from typing import Any, Self
+
+import torch
+from torch import Tensor
+
+IMAGE = ("y", "x")
+
+# The axes of each array that a scene may hold, after those of the batch.
+AXES: dict[str, tuple[str, ...]] = {
+    "cube": (*IMAGE, "band"),
+    "abundances": (*IMAGE, "material"),
+    "endmembers": ("material", "band"),
+    "mask": IMAGE,
+    "scale": (*IMAGE, "material"),
+    "noise_sigma": ("band",),
+}
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Scene:
+    """One scene, or a batch along leading axes. What is unknown or does not apply is None."""
+
+    cube: Tensor
+    """Reflectance [..., H, W, B]."""
+    mask: Tensor
+    """[..., H, W], True where a pixel can be used."""
+    abundances: Tensor | None = None
+    """[..., H, W, R], on the simplex."""
+    endmembers: Tensor | None = None
+    """[..., R, B]. Where they vary, their mean before any scale."""
+    wavelengths: Tensor | None = None
+    """[B], in nanometres."""
+    names: tuple[str, ...] | None = None
+    """One for each material."""
+    scale: Tensor | None = None
+    """[..., H, W, R]: the factor on each material's spectrum in each pixel."""
+    noise_sigma: Tensor | None = None
+    """[..., B]: the standard deviation of the noise that was added."""
+    drawn: dict[str, Tensor] = field(default_factory=dict)
+    """The value that each range of the recipe took, by setting."""
+    variability: Callable[[], Tensor] | None = None
+    """Makes the per-pixel endmembers where they are more than `endmembers` times `scale`."""
+
+    def pixel_endmembers(self) -> Tensor:
+        """Each pixel's own endmembers [..., H, W, R, B], made anew on each call.
+
+        Under linear mixing, the abundances mix them into the noiseless cube.
+        """
+        if self.variability is not None:
+            return self.variability()
+        if self.endmembers is None:
+            raise ValueError("this scene has no endmembers")
+        shared = self.endmembers[..., None, None, :, :]
+        if self.scale is not None:
+            return shared * self.scale[..., None]
+        return shared.expand(*self.cube.shape[:-1], -1, -1)
+
+    def arrays(self) -> dict[str, Tensor]:
+        """The cube and the truth that it has, by name."""
+        return {name: value for name in AXES if (value := getattr(self, name)) is not None}
+
+    def replace(self, **changes: Any) -> Self:
+        return dataclasses.replace(self, **changes)
+
+    def pick(self, index: int) -> Self:
+        """One scene of a batch, sharing its memory."""
+        return self.replace(
+            **{name: value[index] for name, value in self.arrays().items()},
+            drawn={name: value[index] for name, value in self.drawn.items()},
+            variability=self.variability and partial(_pick, self.variability, index),
+        )
+
+    def __eq__(self, other: object) -> bool:
+        if not isinstance(other, Scene):
+            return NotImplemented
+        mine, theirs = (
+            {**scene.arrays(), **scene.drawn, "wavelengths": scene.wavelengths}
+            for scene in (self, other)
+        )
+        return (
+            self.names == other.names
+            and mine.keys() == theirs.keys()
+            and all(_same(mine[name], theirs[name]) for name in mine)
+        )
+
+    def __repr__(self) -> str:
+        shapes = ", ".join(f"{name}={list(value.shape)}" for name, value in self.arrays().items())
+        return f"Scene({shapes}, names={self.names})"
+
+
+def concatenate(batches: Sequence[Scene]) -> Scene:
+    """Batches of like scenes as one batch."""
+    first = batches[0]
+    if len(batches) == 1:
+        return first
+    makers = [batch.variability for batch in batches if batch.variability]
+    return first.replace(
+        **{name: torch.cat([getattr(b, name) for b in batches]) for name in first.arrays()},
+        drawn={name: torch.cat([b.drawn[name] for b in batches]) for name in first.drawn},
+        variability=partial(_concatenate, makers) if makers else None,
+    )
+
+
+def default_names(materials: int) -> tuple[str, ...]:
+    return tuple(f"material {number}" for number in range(materials))
+
+
+def _pick(make: Callable[[], Tensor], index: int) -> Tensor:
+    return make()[index]
+
+
+def _concatenate(makers: Sequence[Callable[[], Tensor]]) -> Tensor:
+    return torch.cat([make() for make in makers])
+
+
+def _same(first: Tensor | None, second: Tensor | None) -> bool:
+    if first is None or second is None:
+        return first is second
+    second = second.to(first.device)
+    return first.shape == second.shape and bool(
+        ((first == second) | (first.isnan() & second.isnan())).all()
+    )
