@@ -1,0 +1,6 @@
+"""Abundance maps: float tensors [..., H, W, R] on the simplex."""
+
+from hsiforge.abundance.cellular import automaton
+from hsiforge.abundance.starts import noise, voronoi
+
+__all__ = ["automaton", "noise", "voronoi"]

@@ -1,0 +1,104 @@
+"""The cellular automaton of Marrero, Douté, Plaza and Chanussot (2013)."""
+
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from hsiforge import checks
+from hsiforge.arrays import ArrayLike, as_floats, in_kind
+from hsiforge.ops import automaton as op
+from hsiforge.ops import draw
+
+ITERATIONS = 400
+MOST_ITERATIONS = 200_000  # on the way to a purity
+_CELL_STEPS = 1 << 28  # in one native call, a fraction of a second, so that Ctrl-C is heard
+_LOOK_EVERY = 128  # steps, on the way to a purity
+
+Rule = tuple[float, float, int]
+
+
+def automaton(
+    initial: ArrayLike,
+    iterations: int | None = None,
+    p_mix: float = 0.2,
+    p_exchange: float = 0.5,
+    window: int = 3,
+    seed: int = 0,
+    *,
+    until_purity: float | None = None,
+    scene: int = 0,
+) -> Any:
+    """Evolves abundance maps [..., H, W, R], for 400 iterations unless told otherwise.
+
+    In each, every pixel at once averages with a random neighbour in its window (`p_mix`), takes
+    that neighbour's value (`p_exchange`), or stays. With `until_purity`, each map stops at the
+    first iteration that leaves no abundance above it, and `iterations` is the most it may take.
+    A batch holds the scenes numbered from `scene`. A NaN pixel stays NaN, and its neighbours see
+    an even mixture there. There are no gradients.
+    """
+    (maps,) = as_floats(initial=initial)
+    if maps.ndim < 3:
+        raise ValueError(f"initial must be [..., height, width, materials], not {list(maps.shape)}")
+    checks.simplex("initial", maps)
+    flat = maps.reshape(maps.shape[:-3].numel(), *maps.shape[-3:])
+    holes = None
+    if torch.compiler.is_compiling() or flat.sum().isnan():
+        holes = flat.isnan().any(-1, keepdim=True)
+        flat = flat.masked_fill(holes, 1 / flat.shape[-1])
+    scenes = draw.scene_indices(scene, len(flat), flat.device)
+    op.check_rule(p_mix, p_exchange, window)
+    rule = float(p_mix), float(p_exchange), int(window)
+    result = evolve(flat, scenes, checks.seed(seed), rule, iterations, until_purity)
+    if holes is not None:
+        result = result.masked_fill(holes, torch.nan)
+    return in_kind(result.view(maps.shape), initial)
+
+
+def evolve(
+    maps: Tensor,
+    scenes: Tensor,
+    seed: int,
+    rule: Rule,
+    iterations: int | None,
+    until_purity: float | None,
+) -> Tensor:
+    """`automaton` for maps [N, H, W, R] known to be on the simplex, and any scene numbers."""
+    if iterations is None:
+        iterations = ITERATIONS if until_purity is None else MOST_ITERATIONS
+    iterations = checks.integer("iterations", iterations, 0, op.MAX_STEPS)
+    stride = max(4, _CELL_STEPS // max(maps.numel(), 1) // 4 * 4)
+    if until_purity is not None and maps.numel():
+        purity = checks.number("until_purity", until_purity, 1 / maps.shape[-1], 1)
+        stride = min(stride, _LOOK_EVERY)
+        return torch.cat(
+            [
+                _evolve_to(purity, one, scene, seed, rule, iterations, stride)
+                for one, scene in zip(maps.split(1), scenes.split(1), strict=True)
+            ]
+        )
+    for step in range(0, max(iterations, 1), stride):
+        maps = op.automaton(maps, scenes, seed, step, min(stride, iterations - step), *rule)
+    return maps
+
+
+def _evolve_to(
+    purity: float, maps: Tensor, scene: Tensor, seed: int, rule: Rule, most: int, stride: int
+) -> Tensor:
+    # The largest abundance never rises, so long strides and then bisection find the first step.
+    step, reached, reached_step = 0, maps, 0 if float(maps.max()) <= purity else None
+    while reached_step is None or reached_step > step + 1:
+        steps = min(stride, most - step) if reached_step is None else (reached_step - step) // 2
+        later = op.automaton(maps, scene, seed, step, steps, *rule)
+        if (purest := float(later.max())) <= purity:
+            reached, reached_step = later, step + steps
+            continue
+        maps, step = later, step + steps
+        # No step can take a material below its least abundance, and only mixing lowers any.
+        if step == most or rule[0] == 0 or float(maps.amin((0, 1, 2)).max()) > purity:
+            raise ValueError(
+                f"the purest pixel is still {purest:.3g} after {step} iterations and does not "
+                f"reach until_purity={purity:g}; start from smaller, more even regions, "
+                "or allow more mixing or iterations"
+            )
+    return reached

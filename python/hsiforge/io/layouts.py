@@ -1,0 +1,153 @@
+"""Finds a scene's parts among a file's variables, by shape and then by the names in common use."""
+
+import re
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any, TypeAlias
+
+import numpy as np
+import numpy.typing as npt
+
+from hsiforge import checks
+
+Values: TypeAlias = npt.NDArray[Any]
+
+CUBE = ("y", "v", "cube", "data", "x", "hsi", "img", "image")
+ABUNDANCES = ("s_gt", "a", "abundances", "a_true", "xt", "s")
+ENDMEMBERS = ("gt", "m", "e", "endmembers", "m_true", "e_true")
+WAVELENGTHS = ("wavelengths", "wavelength", "wavlen", "wl", "lambda")
+NAMES = ("names", "labels", "cood")
+SIZES = (("h", "w"), ("nrow", "ncol"), ("lines", "cols"), ("rows", "cols"), ("height", "width"))
+
+
+class Variables:
+    """One file's variables. Names match in any letter case."""
+
+    def __init__(self, source: str, values: Mapping[str, Any]) -> None:
+        self.source, self.values = source, values
+        self.arrays: dict[str, Values] = {
+            name: value
+            for name, value in values.items()
+            if isinstance(value, np.ndarray) and value.dtype.kind in "iuf" and value.size > 1
+        }
+
+    def named(self, names: Sequence[str]) -> list[Any]:
+        return [v for name in names for key, v in self.values.items() if key.lower() == name]
+
+    def number(self, name: str) -> float | None:
+        for value in map(np.asarray, self.named([name])):
+            if value.size == 1 and value.dtype.kind in "iuf":
+                return float(value.item())
+        return None
+
+    def size(self) -> tuple[int, int] | None:
+        for height, width in ((self.number(h), self.number(w)) for h, w in SIZES):
+            if height and width:
+                return checks.size((int(height), int(width)))
+        return None
+
+    def is_row_major(self) -> bool:
+        """HySUPP flattens by rows, and says H and W; everything else comes from MATLAB's reshape."""
+        return not self.source.lower().endswith(".mat") or all(map(self.number, SIZES[0]))
+
+    def choose(
+        self, part: str, usual: Sequence[str], fits: Callable[[Values], bool], given: str | None
+    ) -> Values | None:
+        """The variable that is `part`: the one given, else the only or most usual one that fits."""
+        if given is not None:
+            if given not in self.arrays:
+                raise ValueError(f"{self.source} has no array {given!r}; it has {self.listing()}")
+            return self.arrays[given]
+        fitting = [name for name, array in self.arrays.items() if fits(array)]
+        for name in usual:
+            for key in fitting:
+                if key.lower() == name:
+                    return self.arrays[key]
+        if len(fitting) > 1:
+            raise ValueError(
+                f"{' or '.join(fitting)} could be the {part} in {self.source}; say which with "
+                f"variables={{'{part}': NAME}} (--variable {part}=NAME)"
+            )
+        return self.arrays[fitting[0]] if fitting else None
+
+    def listing(self) -> str:
+        shapes = (f"{name} {list(array.shape)}" for name, array in self.arrays.items())
+        return ", ".join(shapes) or "no arrays"
+
+    def cube(self, given: str | None) -> Values:
+        images = [a for a in self.arrays.values() if a.ndim in (2, 3) and material_axis(a) is None]
+        largest = max((image.size for image in images), default=0)
+        found = self.choose(
+            "cube", CUBE, lambda a: a.size == largest and any(a is i for i in images), given
+        )
+        if found is None or found.ndim not in (2, 3):
+            raise ValueError(f"{self.source} holds no cube; it has {self.listing()}")
+        return found
+
+    def abundances(self, pixels: int | None, given: str | None) -> Values | None:
+        """With materials last, as an image or flat. Refuses what is named so but is not."""
+
+        def fits(array: Values) -> bool:
+            axis = material_axis(array)
+            return axis is not None and pixels in (None, array.size // array.shape[axis])
+
+        found = self.choose("abundances", ABUNDANCES, fits, given)
+        if found is None:
+            named = [a for a in self.named(ABUNDANCES[:4]) if np.ndim(a) in (2, 3)]
+            if not named:
+                return None
+            found = named[0]
+        axis = material_axis(found)
+        if axis is None:
+            raise ValueError(
+                f"the abundances {list(found.shape)} in {self.source} do not sum to 1 over an axis "
+                f"of at most {checks.MAX_MATERIALS} materials"
+            )
+        if not fits(found):
+            raise ValueError(
+                f"the abundances {list(found.shape)} in {self.source} do not fit a cube of "
+                f"{pixels} pixels; are they of another scene?"
+            )
+        return np.moveaxis(found, axis, -1)
+
+    def endmembers(self, materials: int | None, bands: int, given: str | None) -> Values | None:
+        def fits(array: Values) -> bool:
+            count = array.size // bands
+            return (
+                array.ndim == 2
+                and bands in array.shape
+                and (count == materials if materials else count <= checks.MAX_MATERIALS)
+            )
+
+        found = self.choose("endmembers", ENDMEMBERS, fits, given)
+        if found is not None and not fits(found):
+            raise ValueError(
+                f"{given} {list(found.shape)} cannot be endmembers of {bands} bands in {self.source}"
+            )
+        return found if found is None or found.shape[0] != bands else found.T
+
+    def wavelengths(self, bands: int) -> Values | None:
+        for values in self.named(WAVELENGTHS):
+            if np.size(values) == bands and np.asarray(values).dtype.kind in "iuf":
+                return np.ravel(values)
+        return None
+
+    def names(self, materials: int) -> tuple[str, ...] | None:
+        for values in self.named(NAMES):
+            texts = np.ravel(np.asarray(values, dtype=object)).tolist()
+            if len(texts) == materials and all(isinstance(text, str) for text in texts):
+                numbered = all(text.startswith(f"{n}-") for n, text in enumerate(texts, 1))
+                return tuple((re.sub(r"^\d+-", "", t) if numbered else t).strip() for t in texts)
+        return None
+
+
+def material_axis(array: Values) -> int | None:
+    """The first or last axis if nearly all pixels sum to 1 along it."""
+    if array.ndim not in (2, 3):
+        return None
+    for axis in (-1, 0):
+        if array.shape[axis] <= checks.MAX_MATERIALS:
+            sums = array.sum(axis, dtype=np.float64)
+            sums = sums[np.isfinite(sums) & (sums != 0)]
+            if sums.size > array.shape[axis] and np.mean(np.abs(sums - 1) < 0.02) > 0.9:
+                return axis
+    return None

@@ -1,0 +1,211 @@
+"""Reads a real scene and its reference truth."""
+
+import logging
+import math
+import os
+from collections.abc import Mapping, Sequence
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from hsiforge import checks, storage
+from hsiforge.arrays import ArrayLike, as_tensor
+from hsiforge.io import pixel_order
+from hsiforge.io.layouts import Values, Variables
+from hsiforge.io.variables import read_variables
+from hsiforge.io.wavelengths import in_nanometres, read_wavelengths
+from hsiforge.scene import Scene
+
+_log = logging.getLogger("hsiforge")
+
+_BRIGHTEST = 2.0  # reflectance; data well above it are counts
+_FILL = 1e30  # values this large in size stand for no data
+_USUAL_DIVISORS = (100, 255, 1000, 2000, 4095, 5000, 10_000, 20_000, 32_767, 65_535)
+_PARTS = ("cube", "abundances", "endmembers")
+
+
+def read_scene(
+    path: storage.PathLike,
+    truth: storage.PathLike | None = None,
+    *,
+    size: int | Sequence[int] | None = None,
+    order: str | None = None,
+    divisor: float | None = None,
+    wavelengths: storage.PathLike | ArrayLike | None = None,
+    names: Sequence[str] | None = None,
+    variables: Mapping[str, str] | None = None,
+) -> Scene:
+    """A float32 scene from a MATLAB or NumPy file, with the truth from there or from `truth`.
+
+    The options settle what a file leaves open: the image's `size`; whether flat pixels go by "row"
+    or by "column" (`order`); the `divisor` that turns values into reflectance; `wavelengths`, as
+    numbers, an ENVI header or a text file; the materials' `names`; and which `variables` are the
+    "cube", "abundances" and "endmembers".
+    """
+    given = {
+        checks.one_of("a key of variables", k, _PARTS): v for k, v in (variables or {}).items()
+    }
+    main = _open(path)
+    other = main if truth is None else _open(truth)
+    stated = checks.size(size) if size is not None else main.size() or other.size()
+
+    cube = main.cube(given.get("cube"))
+    if cube.ndim == 2:
+        known = other.abundances(None, given.get("abundances"))
+        stated = stated or (known.shape[:2] if known is not None and known.ndim == 3 else None)
+        pixels = math.prod(stated) if stated else None if known is None else len(known)
+        # Pixels outnumber bands unless something says otherwise.
+        along_rows = cube.shape[0] == pixels or (
+            cube.shape[1] != pixels and cube.shape[0] > cube.shape[1]
+        )
+        cube = _unflatten(cube if along_rows else cube.T, main, stated, order)
+    elif stated and cube.shape[:2] != stated and cube.shape[1:] == stated:
+        cube = np.moveaxis(cube, 0, -1)
+    cube = np.ascontiguousarray(cube, np.float64 if cube.itemsize > 4 else np.float32)
+    cube = np.where(np.abs(cube) < _FILL, cube, np.nan)
+
+    abundances = other.abundances(math.prod(cube.shape[:2]), given.get("abundances"))
+    if abundances is not None:
+        abundances = _on_simplex(_aligned(abundances, cube, other, order))
+    materials = None if abundances is None else abundances.shape[-1]
+    endmembers = other.endmembers(materials, cube.shape[-1], given.get("endmembers"))
+    if truth is not None and abundances is None and endmembers is None:
+        raise ValueError(
+            f"{other.source} holds no truth for a cube {list(cube.shape)}; it has {other.listing()}"
+        )
+
+    if divisor is None:
+        divisor = _divisor(cube, abundances, endmembers, main)
+    cube /= checks.number("divisor", divisor, 1e-30, 1e30)
+    if endmembers is not None:
+        materials = len(endmembers)
+        endmembers = endmembers / divisor if np.nanmax(endmembers) > _BRIGHTEST else endmembers
+    if names is not None and (isinstance(names, str) or len(names) != materials):
+        raise ValueError(f"names must list the scene's {materials or 0} materials, not {names!r}")
+
+    usable = np.isfinite(cube).all(-1)
+    if abundances is not None:
+        usable &= np.isfinite(abundances).all(-1)
+    return Scene(
+        cube=_tensor(cube),
+        mask=torch.from_numpy(usable),
+        abundances=None if abundances is None else _tensor(abundances),
+        endmembers=None if endmembers is None else _tensor(endmembers),
+        wavelengths=_wavelengths(wavelengths, cube.shape[-1], main, other),
+        names=other.names(materials or 0) if names is None else tuple(names),
+    )
+
+
+def read_abundances(
+    path: storage.PathLike, size: Sequence[int] | None = None, order: str | None = None
+) -> Tensor:
+    """The float32 maps [H, W, R] of a file of truth, which need not hold a cube."""
+    file = _open(path)
+    maps = file.abundances(None, None)
+    if maps is None:
+        raise ValueError(f"{file.source} holds no abundances; it has {file.listing()}")
+    if maps.ndim == 2:
+        maps = _unflatten(maps, file, checks.size(size) if size else file.size(), order)
+    return _tensor(_on_simplex(maps))
+
+
+def _open(path: storage.PathLike) -> Variables:
+    file = storage.existing_file(path)
+    return Variables(str(file), read_variables(file))
+
+
+def _tensor(values: Values) -> Tensor:
+    return torch.from_numpy(np.ascontiguousarray(values, np.float32))
+
+
+def _usual_order(file: Variables, order: str | None) -> pixel_order.Order:
+    if order is None:
+        return "C" if file.is_row_major() else "F"
+    return pixel_order.ORDERS[checks.one_of("order", order, pixel_order.ORDERS)]
+
+
+def _unflatten(
+    flat: Values, file: Variables, size: tuple[int, int] | None, order: str | None
+) -> Values:
+    size = size or pixel_order.square_size(flat, file.source)
+    usual = _usual_order(file, order)
+    chosen = usual if order else pixel_order.smoother_order(flat, size, usual)
+    return pixel_order.as_image(flat, size, chosen, file.source)
+
+
+def _aligned(abundances: Values, cube: Values, file: Variables, order: str | None) -> Values:
+    """The abundances as an image, pixel for pixel with the cube."""
+    size = cube.shape[0], cube.shape[1]
+    if abundances.ndim == 3:
+        readings = [
+            maps for maps in (abundances, abundances.swapaxes(0, 1)) if maps.shape[:2] == size
+        ]
+        if not readings:
+            raise ValueError(
+                f"the abundances {list(abundances.shape)} in {file.source} do not fit a cube {list(cube.shape)}"
+            )
+    else:
+        usual = _usual_order(file, order)
+        orders: list[pixel_order.Order] = [usual, "C" if usual == "F" else "F"]
+        readings = [pixel_order.as_image(abundances, size, each, file.source) for each in orders]
+    return pixel_order.best_explaining(cube, readings)
+
+
+def _on_simplex(abundances: Values) -> Values:
+    """Mends sums that rounding moved, and makes NaN of pixels with no truth, such as all zeros."""
+    sums = abundances.sum(-1, keepdims=True, dtype=np.float64)
+    labelled = (np.abs(sums - 1) < 0.02) & (abundances > -0.02).all(-1, keepdims=True)
+    if not labelled.all():
+        _log.warning(
+            "%d pixels' abundances are off the simplex; they are masked", (~labelled).sum()
+        )
+    kept = np.where(labelled, np.maximum(abundances, 0), np.nan)
+    return kept / kept.sum(-1, keepdims=True)
+
+
+def _divisor(
+    cube: Values, abundances: Values | None, endmembers: Values | None, file: Variables
+) -> float:
+    finite = cube[np.isfinite(cube)]
+    if not finite.size or np.mean(finite > _BRIGHTEST) < 0.01:
+        return 1.0
+    if stated := file.number("maxvalue"):
+        return stated
+    divisor, reason = float(finite.max()), "its largest value"
+    # Endmembers that all peak at 1 were normalised, and say nothing of the scale.
+    if (
+        abundances is not None
+        and endmembers is not None
+        and endmembers.max() <= _BRIGHTEST
+        and not np.allclose(endmembers.max(1), 1)
+    ):
+        model = abundances @ endmembers.sum(1)
+        ratio = np.nansum(model * cube.sum(-1)) / np.nansum(
+            model * model * np.isfinite(cube).all(-1)
+        )
+        nearest = min(_USUAL_DIVISORS, key=lambda usual: abs(usual - ratio))
+        divisor = nearest if abs(ratio / nearest - 1) < 0.1 else float(ratio)
+        reason = "which fits its endmembers"
+    _log.warning(
+        "%s states no scale: dividing by %g, %s. Set divisor to change that",
+        file.source,
+        divisor,
+        reason,
+    )
+    return divisor
+
+
+def _wavelengths(given: object, bands: int, *files: Variables) -> Tensor | None:
+    if isinstance(given, str | os.PathLike):
+        values = read_wavelengths(given)
+    elif given is not None:
+        values = in_nanometres(as_tensor("wavelengths", given).cpu().numpy(), "the scene")
+    else:
+        found = [(listed, f.source) for f in files if (listed := f.wavelengths(bands)) is not None]
+        if not found:
+            return None
+        values = in_nanometres(*found[0])
+    if len(values) != bands:
+        raise ValueError(f"there are {len(values)} wavelengths but the cube has {bands} bands")
+    return torch.tensor(values)

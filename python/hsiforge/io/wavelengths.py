@@ -1,0 +1,52 @@
+"""Band centres from an ENVI header or a list in a text file."""
+
+import re
+import warnings
+
+import numpy as np
+
+from hsiforge import storage
+from hsiforge.io.layouts import Values
+
+_LONGEST_IN_MICROMETRES = 50
+
+
+def in_nanometres(wavelengths: Values, source: str) -> Values:
+    """No sensor has all its bands below 50 nm, so such values are micrometres."""
+    values = np.asarray(wavelengths, dtype=np.float64)
+    if values.ndim != 1 or not values.size or not (np.isfinite(values) & (values > 0)).all():
+        raise ValueError(f"the wavelengths of {source} must be a list of positive numbers")
+    return values * 1000 if values.max() < _LONGEST_IN_MICROMETRES else values
+
+
+def read_wavelengths(path: storage.PathLike) -> Values:
+    """In nanometres. A text file holds one row or one column of numbers, under any title lines."""
+    file = storage.existing_file(path)
+    if file.suffix.lower() == ".hdr":
+        from spectral.io import envi
+
+        try:
+            with warnings.catch_warnings():
+                warnings.simplefilter("ignore")  # about upper-case keys, which it reads anyway
+                listed = envi.read_envi_header(str(file))["wavelength"]
+            return in_nanometres(np.array([float(value) for value in listed if value]), str(file))
+        except (envi.EnviException, KeyError, ValueError):
+            raise ValueError(f"{file} is not an ENVI header with a list of wavelengths") from None
+    try:
+        lines = file.read_text(encoding="utf-8-sig").splitlines()
+    except UnicodeError:
+        raise ValueError(f"{file} is not UTF-8 text; save it as that") from None
+    rows: list[list[float]] = []
+    for number, line in enumerate(lines, 1):
+        cells = re.findall(r"[^\s,;\"']+", line.partition("#")[0])
+        try:
+            rows += [[float(cell) for cell in cells]] if cells else []
+        except ValueError:
+            if rows:
+                raise ValueError(f"line {number} of {file} is not a number: {line!r}") from None
+    if len(rows) > 1 and max(map(len, rows)) > 1:
+        raise ValueError(
+            f"{file} has several columns, or decimal commas; give the wavelengths alone, with "
+            "decimal points"
+        )
+    return in_nanometres(np.ravel(rows), str(file))
