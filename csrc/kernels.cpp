@@ -1,6 +1,7 @@
 // The table of kernels, compiled once per backend.
 #include "math/automaton.h"
 #include "math/draw.h"
+#include "math/hapke.h"
 #include "math/mix.h"
 #include "math/noise.h"
 #include "math/render.h"
@@ -30,6 +31,11 @@ constexpr Kernel kernel(const char* name) {
 
 constexpr Kernel kKernels[] = {
     BOTH_PRECISIONS(automaton),
+    BOTH_PRECISIONS(hapke_albedo),
+    BOTH_PRECISIONS(hapke_gradient),
+    BOTH_PRECISIONS(hapke_mix),
+    BOTH_PRECISIONS(hapke_reflectance),
+    BOTH_PRECISIONS(hapke_terms),
     BOTH_PRECISIONS(mix),
     BOTH_PRECISIONS(mix_transposed),
     BOTH_PRECISIONS(total_variation),

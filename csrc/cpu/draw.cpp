@@ -9,17 +9,16 @@ void draw(const DrawArgs& args, const Launch& launch) {
   parallel_ranges(
       launch.threads, args.count * runs, kGrain / kDrawRun / 2, [&](i64 begin, i64 end) {
         for (i64 item = begin, n = begin / runs, run = begin % runs; item < end; ++item) {
-          float last[kDrawRun];
           float* out = args.out + n * args.size + run * kDrawRun;
           const i64 room = args.size - run * kDrawRun;
           for (u32 lane = 0; lane < kDrawSpacing; lane += kLanes<float>) {
             Simd<float> values[4];
             draw_values(args, args.scenes[n], run, lane_numbers<Simd<u32>>() + lane, values);
             UNROLL for (int i = 0; i < 4; ++i) {
-              store((room < kDrawRun ? last : out) + i * kDrawSpacing + lane, values[i]);
+              if (const i64 place = i * kDrawSpacing + lane; place < room)
+                store_up_to(out + place, values[i], room - place);
             }
           }
-          if (room < kDrawRun) __builtin_memcpy(out, last, room * sizeof(float));
           if (++run == runs) run = 0, ++n;
         }
       });

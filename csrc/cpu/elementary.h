@@ -44,6 +44,12 @@ HD Real fabs(Real x) {
   return (Real)((Bits<Real>)x & ~(Bits<Real>)splat<Real>(-0.0));
 }
 
+// Below a million in size.
+template <Vector Real>
+HD Real rint(Real x) {
+  return (x + kRounder<Real>)-kRounder<Real>;
+}
+
 constexpr double log_term(int k) { return 2.0 / (2 * k + 1); }
 
 // For positive, normal, finite x. With x = 2^e m and m near 1, ln m = 2 atanh((m - 1) / (m + 1)).

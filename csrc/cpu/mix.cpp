@@ -1,4 +1,4 @@
-#include "math/mix.h"
+#include "cpu/mix.h"
 
 #include "cpu/parallel.h"
 #include "cpu/tile.h"
@@ -66,36 +66,43 @@ void mix_transposed_range(const MixArgs<T> args, i64 pixel, i64 end) {
   }
 }
 
-// Calls body.operator()<V>(begin, end) over the pixels, with the widest V that a spectrum fills.
+// Calls body.operator()<V>() with the widest V that a spectrum fills.
 template <class T, class Body>
-void for_pixel_ranges(const MixArgs<T>& args, const Launch& launch, Body body) {
+void with_widest_vector(i64 bands, Body body) {
   using Narrow = typename VectorOf<T, 16 / sizeof(T)>::type;
-  const i64 rows = divide_up(4 * kGrain, (args.bands + 8) * (args.materials + 1));
-  parallel_ranges(launch.threads, args.pixels, round_up(rows, kTileRows), [&](i64 begin, i64 end) {
-    if (args.bands >= kLanes<T>) {
-      body.template operator()<Simd<T>>(begin, end);
-    } else if (args.bands * sizeof(T) >= sizeof(Narrow)) {
-      body.template operator()<Narrow>(begin, end);
-    } else {
-      body.template operator()<T>(begin, end);
-    }
-  });
+  if (bands >= kLanes<T>) return body.template operator()<Simd<T>>();
+  if (bands * sizeof(T) >= sizeof(Narrow)) return body.template operator()<Narrow>();
+  body.template operator()<T>();
+}
+
+template <class T>
+i64 pixels_per_piece(const MixArgs<T>& args) {
+  return round_up(divide_up(4 * kGrain, (args.bands + 8) * (args.materials + 1)), kTileRows);
 }
 
 }  // namespace
 
 template <class T>
+void mix_pixels(const MixArgs<T>& args, i64 begin, i64 end) {
+  with_widest_vector<T>(args.bands, [&]<class V>() { mix_range<V>(args, begin, end); });
+}
+
+template <class T>
 void mix(const MixArgs<T>& args, const Launch& launch) {
-  for_pixel_ranges(args, launch,
-                   [&]<class V>(i64 begin, i64 end) { mix_range<V>(args, begin, end); });
+  parallel_ranges(launch.threads, args.pixels, pixels_per_piece(args),
+                  [&](i64 begin, i64 end) { mix_pixels(args, begin, end); });
 }
 
 template <class T>
 void mix_transposed(const MixArgs<T>& args, const Launch& launch) {
-  for_pixel_ranges(args, launch,
-                   [&]<class V>(i64 begin, i64 end) { mix_transposed_range<V>(args, begin, end); });
+  parallel_ranges(launch.threads, args.pixels, pixels_per_piece(args), [&](i64 begin, i64 end) {
+    with_widest_vector<T>(args.bands,
+                          [&]<class V>() { mix_transposed_range<V>(args, begin, end); });
+  });
 }
 
+template void mix_pixels(const MixArgs<float>&, i64, i64);
+template void mix_pixels(const MixArgs<double>&, i64, i64);
 INSTANTIATE(mix, MixArgs);
 INSTANTIATE(mix_transposed, MixArgs);
 

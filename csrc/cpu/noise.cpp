@@ -25,12 +25,10 @@ void add_noise_to_rows(const float* from, i64 from_stride, float* to, i64 rows, 
       for (i64 i = 0; i < lesser<i64>(kQuad, rows - row); ++i) {
         const float* clean = from + (row + i) * from_stride + start;
         float* noisy = to + (row + i) * bands + start;
-        i64 band = 0;
-        for (; band + lanes <= count; band += lanes) {
-          store(noisy + band, load<V>(clean + band) + sigma * noise[band / lanes][i]);
-        }
-        for (; band < count; ++band) {
-          noisy[band] = clean[band] + sigma * noise[band / lanes][i][band % lanes];
+        for (i64 band = 0; band < count; band += lanes) {
+          const V value =
+              load_up_to<V>(clean + band, count - band) + sigma * noise[band / lanes][i];
+          store_up_to(noisy + band, value, count - band);
         }
       }
     }

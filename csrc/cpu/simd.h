@@ -68,6 +68,41 @@ HD V lane_numbers() {
   return numbers;
 }
 
+// The first `count` lanes, at least 1, and never memory past them; the others load as 0.
+template <Vector V>
+HD V load_up_to(const Scalar<V>* from, i64 count) {
+  using T = Scalar<V>;
+  if (count >= kLanes<T>) return load<V>(from);
+#if defined(__AVX512F__)
+  return (V)_mm512_maskz_loadu_epi32((1u << count * sizeof(T) / 4) - 1, from);
+#elif defined(__AVX2__)
+  const auto wanted = lane_numbers<V>() < static_cast<T>(count);
+  return (V)_mm256_maskload_ps(reinterpret_cast<const float*>(from), (__m256i)wanted);
+#else
+  V value{};
+  UNROLL for (int lane = 0; lane < kLanes<T> - 1; ++lane) {
+    if (lane < count) value[lane] = from[lane];
+  }
+  return value;
+#endif
+}
+
+template <Vector V>
+HD void store_up_to(Scalar<V>* to, V value, i64 count) {
+  using T = Scalar<V>;
+  if (count >= kLanes<T>) return store(to, value);
+#if defined(__AVX512F__)
+  _mm512_mask_storeu_epi32(to, (1u << count * sizeof(T) / 4) - 1, (__m512i)value);
+#elif defined(__AVX2__)
+  const auto wanted = lane_numbers<V>() < static_cast<T>(count);
+  _mm256_maskstore_ps(reinterpret_cast<float*>(to), (__m256i)wanted, (__m256)value);
+#else
+  UNROLL for (int lane = 0; lane < kLanes<T> - 1; ++lane) {
+    if (lane < count) to[lane] = value[lane];
+  }
+#endif
+}
+
 template <class V>
 HD Scalar<V> sum_lanes(V x) {
   if constexpr (!Vector<V>) {

@@ -110,6 +110,7 @@ struct WideProduct {
 using std::exp;
 using std::fabs;
 using std::log;
+using std::rint;
 using std::sqrt;
 
 HD WideProduct<u32> multiply_wide(u32 a, u32 b) {

@@ -1,5 +1,14 @@
 """The native kernels as torch custom ops. Importing this registers torch.ops.hsiforge.*."""
 
-from hsiforge.ops import automaton, draw, mix, noise, render, scale, total_variation, voronoi
-
-__all__ = ["automaton", "draw", "mix", "noise", "render", "scale", "total_variation", "voronoi"]
+from hsiforge.ops import (  # noqa: F401
+    automaton,
+    draw,
+    hapke,
+    hapke_terms,
+    mix,
+    noise,
+    render,
+    scale,
+    total_variation,
+    voronoi,
+)

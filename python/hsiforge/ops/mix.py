@@ -27,7 +27,7 @@ def mix(abundances: ArrayLike, endmembers: ArrayLike, out: Array | None = None) 
     return out
 
 
-def _result_shape(values: Tensor, endmembers: Tensor, transposed: bool = False) -> list[int]:
+def result_shape(values: Tensor, endmembers: Tensor, transposed: bool = False) -> list[int]:
     name, axis, unit = ("cube", -1, "bands") if transposed else ("abundances", -2, "materials")
     native.check_dtype(**{name: values, "endmembers": endmembers})
     if values.ndim < 1 or endmembers.ndim < 2:
@@ -61,30 +61,35 @@ def _own_axes(matrices: Sequence[int]) -> int:
     return own
 
 
-def _fill(kernel: str, values: Tensor, endmembers: Tensor, out: Tensor) -> Tensor:
-    if values.numel() == 0 or out.numel() == 0:
-        return out.zero_()
+def kernel_arguments(values: Tensor, endmembers: Tensor, out: Tensor) -> list[native.Word]:
+    """The fields of MixArgs."""
     pixels, matrix = values.shape[:-1], endmembers.shape[-2:]
     own = _own_axes(endmembers.shape[:-2])
     if endmembers.shape[:own] != pixels[:own]:
         endmembers = endmembers.expand(*pixels[:own], *endmembers.shape[own:])
     sizes = math.prod(pixels), math.prod(pixels[own:]), *matrix
-    native.launch(kernel, values.contiguous(), endmembers.contiguous(), out, *sizes)
+    return [values.contiguous(), endmembers.contiguous(), out, *sizes]
+
+
+def _fill(kernel: str, values: Tensor, endmembers: Tensor, out: Tensor) -> Tensor:
+    if values.numel() == 0 or out.numel() == 0:
+        return out.zero_()
+    native.launch(kernel, *kernel_arguments(values, endmembers, out))
     return out
 
 
 def _run(abundances: Tensor, endmembers: Tensor) -> Tensor:
-    out = native.new_output(abundances, _result_shape(abundances, endmembers))
+    out = native.new_output(abundances, result_shape(abundances, endmembers))
     return _fill("mix", abundances, endmembers, out)
 
 
 def _run_transposed(cube: Tensor, endmembers: Tensor) -> Tensor:
-    out = native.new_output(cube, _result_shape(cube, endmembers, transposed=True))
+    out = native.new_output(cube, result_shape(cube, endmembers, transposed=True))
     return _fill("mix_transposed", cube, endmembers, out)
 
 
 def _check_out(abundances: Tensor, endmembers: Tensor, out: Tensor) -> None:
-    checks.shape("out", out, *_result_shape(abundances, endmembers))
+    checks.shape("out", out, *result_shape(abundances, endmembers))
     native.check_dtype(abundances=abundances, out=out)
 
 
@@ -122,7 +127,7 @@ def _backward_transposed(ctx: Any, gradient: Tensor) -> tuple[Tensor | None, Ten
 _mix = native.define(
     "mix(Tensor abundances, Tensor endmembers) -> Tensor",
     _run,
-    lambda abundances, endmembers: abundances.new_empty(_result_shape(abundances, endmembers)),
+    lambda abundances, endmembers: abundances.new_empty(result_shape(abundances, endmembers)),
     _backward,
 )
 _mix_out = native.define(
@@ -131,6 +136,6 @@ _mix_out = native.define(
 mix_transposed = native.define(
     "mix_transposed(Tensor cube, Tensor endmembers) -> Tensor",
     _run_transposed,
-    lambda cube, endmembers: cube.new_empty(_result_shape(cube, endmembers, transposed=True)),
+    lambda cube, endmembers: cube.new_empty(result_shape(cube, endmembers, transposed=True)),
     _backward_transposed,
 )
