@@ -15,6 +15,10 @@ def bundled_names() -> list[str]:
 
 def load(source: storage.PathLike) -> Generator:
     """A bundled generator by name, or the one in a file."""
+    return Generator.from_bytes(read_bytes(source), str(source))
+
+
+def read_bytes(source: storage.PathLike) -> bytes:
     if source in bundled_names():
         source = _FOLDER / f"{source}.safetensors"
     elif not Path(source).expanduser().exists():
@@ -24,4 +28,4 @@ def load(source: storage.PathLike) -> Generator:
     path = storage.existing_file(source)
     if path.stat().st_size > MAX_FILE_BYTES:
         raise ValueError(f"{path} is over {MAX_FILE_BYTES >> 20} MB, too large for a generator")
-    return Generator.from_bytes(path.read_bytes(), str(path))
+    return path.read_bytes()

@@ -166,7 +166,7 @@ class Generator:
         if snr is not None:
             sigma = sigma_at(
                 snr, linear_power(flat if factors is None else flat * factors, products)
-            )
+            )[:, None].repeat(1, self.bands)
         rest = scenes, lattices, weights, height, width, checks.seed(seed), *controls
         rest += self.widths, self.slopes
         return Scene(
@@ -177,7 +177,7 @@ class Generator:
             wavelengths=self.wavelengths,
             names=self.names,
             scale=None if factors is None else factors.view(maps.shape),
-            noise_sigma=None if sigma is None else sigma.view(*batch, 1).expand(*batch, self.bands),
+            noise_sigma=None if sigma is None else sigma.view(*batch, self.bands),
             variability=partial(_pixel_endmembers, (*maps.shape, self.bands), factors, rest),
         )
 

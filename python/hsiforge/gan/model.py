@@ -56,6 +56,13 @@ class Pixels(NamedTuple):
             raise ValueError("the real scene has no usable pixel with any light in it")
         return cls(cube[mask].double(), abundances[mask].double().clamp(min=0), mask)
 
+    def check_presence(self, names: tuple[str, ...]) -> None:
+        for name, purest in zip(names, self.abundances.amax(0).tolist(), strict=True):
+            if purest < 0.05:
+                raise ValueError(
+                    f"{name} is at most {purest:.2g} of any pixel: too little to learn from"
+                )
+
     def image(self, values: Tensor) -> Tensor:
         """Values [P, C] as an image [H, W, C], zero outside the mask."""
         image = values.new_zeros(*self.mask.shape, values.shape[1])

@@ -48,7 +48,7 @@ def train(
     random = torch.Generator(runtime.usable_device(device))
     pixels = Pixels.of(real)
     names = real.names or default_names(pixels.abundances.shape[1])
-    _check_presence(pixels, names)
+    pixels.check_presence(names)
     record = {"preset": preset, "seed": seed, **dataclasses.asdict(schedule)}
 
     with (
@@ -80,14 +80,6 @@ def train(
         if isinstance(model, RealisticModel):
             generator = texture.fit(generator, pixels, model)
     return generator
-
-
-def _check_presence(pixels: Pixels, names: tuple[str, ...]) -> None:
-    for name, purest in zip(names, pixels.abundances.amax(0).tolist(), strict=True):
-        if purest < 0.05:
-            raise ValueError(
-                f"{name} is at most {purest:.2g} of any pixel: too little to learn from"
-            )
 
 
 def _epoch_seed(seed: int, epoch: int) -> int:
