@@ -1,5 +1,6 @@
 // The table of kernels, compiled once per backend.
 #include "math/automaton.h"
+#include "math/blur.h"
 #include "math/draw.h"
 #include "math/hapke.h"
 #include "math/mix.h"
@@ -41,6 +42,7 @@ constexpr Kernel kKernels[] = {
     BOTH_PRECISIONS(total_variation),
     BOTH_PRECISIONS(total_variation_gradient),
     kernel<add_noise>("add_noise_float32"),
+    kernel<blur>("blur_float32"),
     kernel<draw>("draw_float32"),
     kernel<render>("render_float32"),
     kernel<scale>("scale_float32"),

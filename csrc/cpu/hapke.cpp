@@ -15,14 +15,6 @@ struct Run {
   bool shared;
 };
 
-// Calls body(i, count) for each vector of a run; `count` is a constant for all but the last.
-template <class T, class Body>
-HD void for_vectors(i64 size, Body body) {
-  i64 i = 0;
-  for (; i + kLanes<T> <= size; i += kLanes<T>) body(i, kLanes<T>);
-  if (i < size) body(i, size - i);
-}
-
 template <class T>
 HD Surface<Simd<T>> shared_surface(const T* terms, i64 count, i64 year, i64 term) {
   return {terms, count, year, [=](const T* array) { return splat<Simd<T>>(array[term]); }};

@@ -4,8 +4,11 @@
 
 namespace hsiforge::BACKEND {
 
-void add_noise_to_rows(const float* from, i64 from_stride, float* to, i64 rows, i64 bands,
-                       float sigma, u64 seed, i64 scene, i64 first_pixel) {
+void add_noise_to_rows(const NoiseArgs& args, i64 n, i64 first_pixel, i64 rows, const float* from,
+                       i64 from_stride) {
+  const i64 bands = args.bands, scene = args.scenes[n];
+  const u64 seed = args.seed;
+  float* to = args.cube + (n * args.pixels + first_pixel) * bands;
   using V = Simd<float>;
   using Word = Simd<u32>;
   constexpr int lanes = kLanes<float>, kStretch = 32;
@@ -25,11 +28,15 @@ void add_noise_to_rows(const float* from, i64 from_stride, float* to, i64 rows, 
       for (i64 i = 0; i < lesser<i64>(kQuad, rows - row); ++i) {
         const float* clean = from + (row + i) * from_stride + start;
         float* noisy = to + (row + i) * bands + start;
-        for (i64 band = 0; band < count; band += lanes) {
-          const V value =
-              load_up_to<V>(clean + band, count - band) + sigma * noise[band / lanes][i];
-          store_up_to(noisy + band, value, count - band);
-        }
+        const float* sigmas = args.sigma + n * bands + start;
+        const float* photons = args.photon ? args.photon + n * bands + start : nullptr;
+        for_vectors<float>(count, [&](i64 band, i64 width) {
+          const V signal = load_up_to<V>(clean + band, width);
+          V sigma = load_up_to<V>(sigmas + band, width);
+          if (photons)
+            sigma = with_photon_noise(sigma, load_up_to<V>(photons + band, width), signal);
+          store_up_to(noisy + band, signal + sigma * noise[band / lanes][i], width);
+        });
       }
     }
   }
@@ -40,9 +47,8 @@ void add_noise(const NoiseArgs& args, const Launch& launch) {
   const i64 pieces = divide_up(args.pixels, rows);
   parallel_for(launch.threads, args.count * pieces, [&](i64 item, int) {
     const i64 n = item / pieces, first = item % pieces * rows;
-    float* cube = args.cube + (n * args.pixels + first) * args.bands;
-    add_noise_to_rows(cube, args.bands, cube, lesser(rows, args.pixels - first), args.bands,
-                      args.sigma[n], args.seed, args.scenes[n], first);
+    const float* clean = args.cube + (n * args.pixels + first) * args.bands;
+    add_noise_to_rows(args, n, first, lesser(rows, args.pixels - first), clean, args.bands);
   });
 }
 

@@ -5,9 +5,9 @@
 
 namespace hsiforge::BACKEND {
 
-// to[row, :] = from[row, :] + sigma * noise, for `rows` pixels from `first_pixel`, a multiple of
-// kQuad. `from` may be `to`.
-void add_noise_to_rows(const float* from, i64 from_stride, float* to, i64 rows, i64 bands,
-                       float sigma, u64 seed, i64 scene, i64 first_pixel);
+// Writes `rows` pixels of the batch's scene n from `first_pixel`, a multiple of kQuad, as the rows
+// of `from` plus noise. `from` may be those pixels themselves.
+void add_noise_to_rows(const NoiseArgs& args, i64 n, i64 first_pixel, i64 rows, const float* from,
+                       i64 from_stride);
 
 }  // namespace hsiforge::BACKEND

@@ -200,12 +200,12 @@ void render(const RenderArgs& args, const Launch& launch) {
       }
     }
     if (apart) return;
-    float* out = args.out + pixel * bands;
     if (args.sigma) {
-      add_noise_to_rows(sums, stride, out, rows, bands, args.sigma[n], args.seed, args.scenes[n],
-                        first);
+      const NoiseArgs noise{args.out,   args.sigma,  nullptr, args.scenes,
+                            args.count, args.pixels, bands,   args.seed};
+      add_noise_to_rows(noise, n, first, rows, sums, stride);
     } else {
-      copy_rows(sums, stride, out, bands, rows, bands);
+      copy_rows(sums, stride, args.out + pixel * bands, bands, rows, bands);
     }
   });
 }

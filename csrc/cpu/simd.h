@@ -103,6 +103,15 @@ HD void store_up_to(Scalar<V>* to, V value, i64 count) {
 #endif
 }
 
+// Calls body(i, count) for each vector of `size` values; `count` is a constant for all but the
+// last.
+template <class T, class Body>
+HD void for_vectors(i64 size, Body body) {
+  i64 i = 0;
+  for (; i + kLanes<T> <= size; i += kLanes<T>) body(i, kLanes<T>);
+  if (i < size) body(i, size - i);
+}
+
 template <class V>
 HD Scalar<V> sum_lanes(V x) {
   if constexpr (!Vector<V>) {

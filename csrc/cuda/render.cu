@@ -141,12 +141,14 @@ DEVICE void add_noise_to(float (&sums)[Columns][kRows], const RenderArgs& args, 
                          i64 first_band) {
   UNROLL for (int c = 0; c < Columns; ++c) {
     const u32 band = first_band + c * kWarp + threadIdx.x % kWarp;
+    if (band >= args.network.bands) continue;
+    const float sigma = args.sigma[n * args.network.bands + band];
     UNROLL for (int r = 0; r < kRows; r += kQuad) {
       u32 words[4];
       float noise[kQuad];
       draw_noise(args.seed, args.scenes[n], pixel + r, band, words);
       normal_quad(words, noise);
-      UNROLL for (int i = 0; i < kQuad; ++i) sums[c][r + i] += args.sigma[n] * noise[i];
+      UNROLL for (int i = 0; i < kQuad; ++i) sums[c][r + i] += sigma * noise[i];
     }
   }
 }

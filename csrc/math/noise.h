@@ -1,4 +1,4 @@
-// White Gaussian sensor noise.
+// Gaussian sensor noise.
 #pragma once
 
 #include "math/random.h"
@@ -6,14 +6,20 @@
 namespace hsiforge::BACKEND {
 
 struct NoiseArgs {
-  float* cube;         // [count, pixels, bands], changed in place
-  const float* sigma;  // [count]
-  const i64* scenes;   // [count]
+  float* cube;          // [count, pixels, bands], changed in place
+  const float* sigma;   // [count, bands]
+  const float* photon;  // [count, bands]: more variance for each unit of signal; null for none
+  const i64* scenes;    // [count]
   i64 count, pixels, bands;
   u64 seed;
 };
 
 void add_noise(const NoiseArgs& args, const Launch& launch);
+
+template <class Real>
+HD Real with_photon_noise(Real sigma, Real photon, Real signal) {
+  return sqrt(sigma * sigma + photon * greater(signal, Real{}));
+}
 
 constexpr int kQuad = 4;
 

@@ -23,7 +23,7 @@ struct Network {
 struct RenderArgs {
   const float* abundances;  // [count, pixels, materials]; null to keep the materials apart
   const float* scale;       // like `abundances`; null for 1
-  const float* sigma;       // [count]; null for no noise
+  const float* sigma;       // [count, bands]; null for no noise
   const i64* scenes;        // [count]
   const Octave* texture;    // [materials, kOctaves], for the first four codes; null for none
   float* out;               // [count, pixels, bands]; kept apart, [count, pixels, materials, bands]

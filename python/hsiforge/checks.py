@@ -2,7 +2,9 @@
 
 import math
 import numbers
+import operator
 from collections.abc import Collection, Sequence
+from typing import SupportsIndex
 
 import torch
 from torch import Tensor
@@ -78,3 +80,10 @@ def simplex(name: str, abundances: Tensor) -> None:
             where = tuple(faults.nonzero()[0].tolist())
             found = ", ".join(f"{value:.4g}" for value in values[where].tolist())
             raise ValueError(f"{name} {problem}, but pixel {list(where)} is [{found}]")
+
+
+def index(value: SupportsIndex, count: int) -> int:
+    """A scene's place among `count`, from the end if negative."""
+    if not -count <= (place := operator.index(value)) < count:
+        raise IndexError(f"there is no scene {place} among {count}")
+    return place % count

@@ -4,6 +4,7 @@ import dataclasses
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from functools import partial
+from operator import itemgetter
 from typing import Any, Self
 
 import torch
@@ -18,6 +19,12 @@ AXES: dict[str, tuple[str, ...]] = {
     "endmembers": ("material", "band"),
     "mask": IMAGE,
     "scale": (*IMAGE, "material"),
+    "library_rows": ("material",),
+    "albedos": ("material", "band"),
+    "incidence": IMAGE,
+    "emergence": IMAGE,
+    "azimuth": IMAGE,
+    "gain": ("x", "band"),
     "noise_sigma": ("band",),
 }
 
@@ -40,8 +47,18 @@ class Scene:
     """One for each material."""
     scale: Tensor | None = None
     """[..., H, W, R]: the factor on each material's spectrum in each pixel."""
+    library_rows: Tensor | None = None
+    """[..., R]: which of the recipe's spectra each material is, where they are drawn per scene."""
+    albedos: Tensor | None = None
+    """[..., R, B]: the single-scattering albedos behind a Hapke scene."""
+    incidence: Tensor | None = None
+    """[..., H, W], in degrees, like `emergence` and `azimuth`."""
+    emergence: Tensor | None = None
+    azimuth: Tensor | None = None
+    gain: Tensor | None = None
+    """[..., W, B]: each detector's factor, which makes stripes and, at 0, dead bands."""
     noise_sigma: Tensor | None = None
-    """[..., B]: the standard deviation of the noise that was added."""
+    """[..., B]: the root mean square of the noise that was added."""
     drawn: dict[str, Tensor] = field(default_factory=dict)
     """The value that each range of the recipe took, by setting."""
     variability: Callable[[], Tensor] | None = None
@@ -68,12 +85,16 @@ class Scene:
     def replace(self, **changes: Any) -> Self:
         return dataclasses.replace(self, **changes)
 
+    def variability_after(self, change: Callable[[Tensor], Tensor]) -> Callable[[], Tensor] | None:
+        """`variability` followed by `change`; still lazy, and still fit to pickle."""
+        return self.variability and partial(_apply, change, self.variability)
+
     def pick(self, index: int) -> Self:
         """One scene of a batch, sharing its memory."""
         return self.replace(
             **{name: value[index] for name, value in self.arrays().items()},
             drawn={name: value[index] for name, value in self.drawn.items()},
-            variability=self.variability and partial(_pick, self.variability, index),
+            variability=self.variability_after(itemgetter(index)),
         )
 
     def __eq__(self, other: object) -> bool:
@@ -111,8 +132,8 @@ def default_names(materials: int) -> tuple[str, ...]:
     return tuple(f"material {number}" for number in range(materials))
 
 
-def _pick(make: Callable[[], Tensor], index: int) -> Tensor:
-    return make()[index]
+def _apply(change: Callable[[Tensor], Tensor], make: Callable[[], Tensor]) -> Tensor:
+    return change(make())
 
 
 def _concatenate(makers: Sequence[Callable[[], Tensor]]) -> Tensor:

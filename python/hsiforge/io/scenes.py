@@ -13,14 +13,14 @@ from hsiforge import checks, storage
 from hsiforge.arrays import ArrayLike, as_tensor
 from hsiforge.io import pixel_order
 from hsiforge.io.layouts import Values, Variables
-from hsiforge.io.variables import read_variables
+from hsiforge.io.rasters import FILL
+from hsiforge.io.variables import open_variables
 from hsiforge.io.wavelengths import in_nanometres, read_wavelengths
 from hsiforge.scene import Scene
 
 _log = logging.getLogger("hsiforge")
 
-_BRIGHTEST = 2.0  # reflectance; data well above it are counts
-_FILL = 1e30  # values this large in size stand for no data
+BRIGHTEST = 2.0  # reflectance; data well above it are counts
 _USUAL_DIVISORS = (100, 255, 1000, 2000, 4095, 5000, 10_000, 20_000, 32_767, 65_535)
 _PARTS = ("cube", "abundances", "endmembers")
 
@@ -36,7 +36,7 @@ def read_scene(
     names: Sequence[str] | None = None,
     variables: Mapping[str, str] | None = None,
 ) -> Scene:
-    """A float32 scene from a MATLAB or NumPy file, with the truth from there or from `truth`.
+    """A float32 scene from a MATLAB, NumPy, ENVI or GeoTIFF file, with truth from it or `truth`.
 
     The options settle what a file leaves open: the image's `size`; whether flat pixels go by "row"
     or by "column" (`order`); the `divisor` that turns values into reflectance; `wavelengths`, as
@@ -63,7 +63,7 @@ def read_scene(
     elif stated and cube.shape[:2] != stated and cube.shape[1:] == stated:
         cube = np.moveaxis(cube, 0, -1)
     cube = np.ascontiguousarray(cube, np.float64 if cube.itemsize > 4 else np.float32)
-    cube = np.where(np.abs(cube) < _FILL, cube, np.nan)
+    cube = np.where(np.abs(cube) < FILL, cube, np.nan)
 
     abundances = other.abundances(math.prod(cube.shape[:2]), given.get("abundances"))
     if abundances is not None:
@@ -80,7 +80,7 @@ def read_scene(
     cube /= checks.number("divisor", divisor, 1e-30, 1e30)
     if endmembers is not None:
         materials = len(endmembers)
-        endmembers = endmembers / divisor if np.nanmax(endmembers) > _BRIGHTEST else endmembers
+        endmembers = endmembers / divisor if np.nanmax(endmembers) > BRIGHTEST else endmembers
     if names is not None and (isinstance(names, str) or len(names) != materials):
         raise ValueError(f"names must list the scene's {materials or 0} materials, not {names!r}")
 
@@ -111,8 +111,7 @@ def read_abundances(
 
 
 def _open(path: storage.PathLike) -> Variables:
-    file = storage.existing_file(path)
-    return Variables(str(file), read_variables(file))
+    return open_variables(storage.existing_file(path))
 
 
 def _tensor(values: Values) -> Tensor:
@@ -168,7 +167,7 @@ def _divisor(
     cube: Values, abundances: Values | None, endmembers: Values | None, file: Variables
 ) -> float:
     finite = cube[np.isfinite(cube)]
-    if not finite.size or np.mean(finite > _BRIGHTEST) < 0.01:
+    if not finite.size or np.mean(finite > BRIGHTEST) < 0.01:
         return 1.0
     if stated := file.number("maxvalue"):
         return stated
@@ -177,7 +176,7 @@ def _divisor(
     if (
         abundances is not None
         and endmembers is not None
-        and endmembers.max() <= _BRIGHTEST
+        and endmembers.max() <= BRIGHTEST
         and not np.allclose(endmembers.max(1), 1)
     ):
         model = abundances @ endmembers.sum(1)

@@ -1,16 +1,38 @@
-"""Reads the named arrays of a MATLAB or NumPy file."""
+"""Reads the named arrays of a file."""
 
+import math
 import warnings
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
+from hsiforge.io.layouts import Variables
+from hsiforge.io.rasters import open_raster
 
-def read_variables(path: Path) -> dict[str, Any]:
+ARRAY_SUFFIXES = (".mat", ".npy", ".npz")
+MAX_RASTER_VALUES = 2**32
+
+
+def open_variables(path: Path) -> Variables:
+    """An image counts as a file with a cube, less its bad bands, and what its header states."""
+    if path.suffix.lower() in ARRAY_SUFFIXES:
+        return Variables(str(path), _read_arrays(path))
+    with open_raster(path) as raster:
+        if math.prod(raster.shape) > MAX_RASTER_VALUES:
+            raise ValueError(f"{path} is {list(raster.shape)}, over the limit of 2^32 values")
+        good, wavelengths = raster.good_bands, raster.wavelengths
+        values = {
+            "cube": raster.read()[..., slice(None) if good.all() else good],
+            "maxValue": raster.divisor,
+        }
+        if wavelengths is not None:
+            values["wavelengths"] = wavelengths[good]
+    return Variables(str(path), values)
+
+
+def _read_arrays(path: Path) -> dict[str, Any]:
     suffix = path.suffix.lower()
-    if suffix not in (".mat", ".npy", ".npz"):
-        raise ValueError(f"{path} is not a MATLAB (.mat) or NumPy (.npy, .npz) file")
     try:
         if suffix == ".npy":
             return {path.stem: np.load(path, allow_pickle=False)}

@@ -2,6 +2,7 @@
 
 from hsiforge.ops import (  # noqa: F401
     automaton,
+    blur,
     draw,
     hapke,
     hapke_terms,

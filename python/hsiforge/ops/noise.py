@@ -1,4 +1,4 @@
-"""White Gaussian noise, the same that the fused render adds."""
+"""Gaussian noise, the same that the fused render adds."""
 
 import torch
 from torch import Tensor
@@ -7,21 +7,28 @@ from hsiforge import checks
 from hsiforge.ops import native
 
 
-def _check(cube: Tensor, sigma: Tensor, scenes: Tensor, seed: int) -> None:
-    native.check_dtype((torch.float32,), cube=cube, sigma=sigma)
+def _check(cube: Tensor, sigma: Tensor, photon: Tensor | None, scenes: Tensor, seed: int) -> None:
     checks.shape("cube", cube, "scenes", "height", "width", "bands")
-    checks.shape("sigma", sigma, cube.shape[0])
+    for name, level in ("sigma", sigma), ("photon", photon):
+        if level is not None:
+            native.check_dtype((torch.float32,), **{"cube": cube, name: level})
+            checks.shape(name, level, cube.shape[0], cube.shape[3])
     native.check_scenes(scenes, cube.shape[0], seed)
 
 
-def _run(cube: Tensor, sigma: Tensor, scenes: Tensor, seed: int) -> None:
-    _check(cube, sigma, scenes, seed)
+def _run(cube: Tensor, sigma: Tensor, photon: Tensor | None, scenes: Tensor, seed: int) -> None:
+    _check(cube, sigma, photon, scenes, seed)
     count, height, width, bands = cube.shape
     if cube.numel():
-        inputs = cube, sigma.contiguous(), scenes.contiguous()
-        native.launch("add_noise", *inputs, count, height * width, bands, seed)
+        inputs = (
+            None if tensor is None else tensor.contiguous() for tensor in (sigma, photon, scenes)
+        )
+        native.launch("add_noise", cube, *inputs, count, height * width, bands, seed)
 
 
+# The variance is sigma² + photon × signal, each given for every scene and band.
 add_noise_ = native.define(
-    "add_noise_(Tensor(a!) cube, Tensor sigma, Tensor scenes, SymInt seed) -> ()", _run, _check
+    "add_noise_(Tensor(a!) cube, Tensor sigma, Tensor? photon, Tensor scenes, SymInt seed) -> ()",
+    _run,
+    _check,
 )

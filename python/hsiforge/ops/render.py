@@ -77,7 +77,7 @@ def _shape(
     for name, tensor, dtype, shape in (
         ("abundances", abundances, torch.float32, maps),
         ("scale", scale, torch.float32, maps),
-        ("sigma", sigma, torch.float32, maps[:1]),
+        ("sigma", sigma, torch.float32, [maps[0], widths[-1]]),
         ("texture", texture, torch.int64, [materials, OCTAVES, 4 + TEXTURED_CODES]),
     ):
         if tensor is not None:

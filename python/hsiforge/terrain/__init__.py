@@ -1,0 +1,6 @@
+"""Elevation models, and the angles at which the Sun and a sensor see them."""
+
+from hsiforge.terrain.lighting import illuminate
+from hsiforge.terrain.relief import bowl
+
+__all__ = ["bowl", "illuminate"]

@@ -1,0 +1,138 @@
+"""Local angles and cast shadows on an elevation model.
+
+Only operations that torch rounds alike at every position are used (so no atan2 or lerp), because
+a scene must not depend on its batch or the thread count.
+"""
+
+import math
+from collections.abc import Sequence
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from hsiforge import checks
+from hsiforge.arrays import ArrayLike, as_floats, in_kind
+from hsiforge.hapke.parameters import Geometry
+
+GRAZING = 89.99  # degrees; float32 cannot tell steeper angles from 90
+
+
+def illuminate(
+    elevation: ArrayLike,
+    spacing: float | Sequence[float] = 1.0,
+    sun: Sequence[float] = (30.0, 0.0),
+    view: Sequence[float] = (0.0, 0.0),
+) -> tuple[Geometry, Any]:
+    """Each pixel's geometry on elevations [..., H, W], and a mask of those both lit and seen.
+
+    `spacing` is the distance between pixels, or between rows and between columns, in the unit of
+    the elevations. `sun` and `view` are each a zenith angle and an azimuth in degrees, clockwise
+    from the top of the image. Pixels beside a NaN elevation are NaN and masked.
+    """
+    (heights,) = as_floats(elevation=elevation)
+    if heights.ndim < 2:
+        raise ValueError(f"elevation must be [..., height, width], not {list(heights.shape)}")
+    steps = tuple(spacing) if isinstance(spacing, Sequence) else (spacing, spacing)
+    dy, dx = (checks.number("spacing", step, 1e-12, 1e12) for step in steps)
+    s, v = _direction("sun", sun), _direction("view", view)
+
+    slope_y, slope_x = (
+        torch.gradient(heights, spacing=step, dim=dim)[0] if heights.shape[dim] > 1 else heights * 0
+        for step, dim in ((dy, -2), (dx, -1))
+    )
+    length = (slope_y * slope_y + slope_x * slope_x + (heights * 0 + 1)).sqrt()
+    normal = -slope_y / length, -slope_x / length, 1 / length
+    (cos_i, across_s), (cos_e, across_v) = (_against(normal, ray) for ray in (s, v))
+    incidence = _angle(_dot(across_s, across_s).sqrt(), cos_i)
+    emergence = _angle(_dot(across_v, across_v).sqrt(), cos_e)
+    azimuth = _angle(_dot(normal, _cross(s, v)).abs(), _dot(across_s, across_v))
+    mask = (incidence < GRAZING) & (emergence < _GRAZING)
+    for ray in s, v:
+        if ray[2] < 1:
+            mask &= ~_hidden(heights, ray[0] / dy, ray[1] / dx, ray[2])
+    angles = (in_kind(angle, elevation) for angle in (incidence, emergence, azimuth))
+    return Geometry(*angles), in_kind(mask, elevation)
+
+
+def _direction(name: str, angles: Sequence[float]) -> tuple[float, float, float]:
+    """The unit vector along rows, along columns and upwards."""
+    if not isinstance(angles, Sequence) or len(angles) != 2:
+        raise ValueError(f"{name} must be (zenith angle, azimuth), not {angles!r}")
+    zenith = math.radians(checks.number(f"{name}'s zenith angle", angles[0], 0, GRAZING))
+    azimuth = math.radians(checks.number(f"{name}'s azimuth", angles[1], -720, 720))
+    return (
+        -math.sin(zenith) * math.cos(azimuth),
+        math.sin(zenith) * math.sin(azimuth),
+        math.cos(zenith),
+    )
+
+
+def _dot(a: Sequence[Any], b: Sequence[Any]) -> Tensor:
+    return a[0] * b[0] + a[1] * b[1] + a[2] * b[2]
+
+
+def _cross(a: Sequence[Any], b: Sequence[Any]) -> list[Any]:
+    return [a[i] * b[j] - a[j] * b[i] for i, j in ((1, 2), (2, 0), (0, 1))]
+
+
+def _against(normal: Sequence[Tensor], ray: Sequence[float]) -> tuple[Tensor, list[Tensor]]:
+    return _dot(normal, ray), _cross(normal, ray)
+
+
+def _angle(sine: Tensor, cosine: Tensor) -> Tensor:
+    """In [0, 180], from a sine that is not negative; 0 where both vanish."""
+    acute = (sine / cosine.abs().clamp(min=1e-30)).atan().rad2deg()
+    return torch.where(cosine < 0, 180 - acute, acute)
+
+
+def _hidden(heights: Tensor, down: float, right: float, up: float) -> Tensor:
+    """Where the ray (down, right, up), in pixels and elevation, runs into the terrain.
+
+    Shearing the map lines the rays up with its columns, and then a running maximum finds every
+    pixel's horizon at once.
+    """
+    if abs(right) > abs(down):
+        return _hidden(heights.mT, right, down, up).mT
+    if down > 0:
+        return _hidden(heights.flip(-2), -down, right, up).flip(-2)
+    if right > 0:
+        return _hidden(heights.flip(-1), down, -right, up).flip(-1)
+    # The ray now goes up and to the left, at most one column a row.
+    height, width = heights.shape[-2:]
+    drift = right / down
+    rows = torch.arange(height, dtype=torch.float64, device=heights.device)[:, None]
+    whole, part = (rows * drift).floor().long(), (rows * drift).frac().to(heights.dtype)
+    # Heights as seen along the ray: a pixel is hidden by anything before it that is higher.
+    level = heights + (rows * (up / -down)).to(heights.dtype)
+    lowest = level.nan_to_num(math.inf).amin((-2, -1), keepdim=True) - 1
+    columns = torch.arange(width, device=heights.device)
+
+    # In bands of rows, so that a long narrow map does not shear into a huge square.
+    band = max(width, 64)
+    span = width + math.ceil(min(band, height) * drift) + 4
+    hidden, highest, first_line = [], lowest.expand(*lowest.shape[:-1], span), 0
+    for top in range(0, height, band):
+        here = slice(top, top + band)
+        moved = first_line - (first_line := -math.floor((min(height, top + band) - 1) * drift) - 2)
+        place = torch.arange(first_line, first_line + span, device=heights.device) + whole[here]
+        along = _between(level[..., here, :], place, part[here])
+        along = along.where((place >= -1) & (place < width) & ~along.isnan(), lowest)
+        carried = torch.cat([lowest.expand(*lowest.shape[:-1], moved), highest], -1)[..., :span]
+        horizon = torch.cat([carried, along], -2).cummax(-2).values
+        highest = horizon[..., -1:, :]
+        before = _between(
+            horizon[..., :-1, :], columns - whole[here] - first_line - 1, 1 - part[here]
+        )
+        hidden.append(before > level[..., here, :])
+    return torch.cat(hidden, -2)
+
+
+def _between(values: Tensor, columns: Tensor, weight: Tensor) -> Tensor:
+    """Each row of values, interpolated at `weight` past the columns."""
+    last = values.shape[-1] - 1
+    first, second = (
+        values.gather(-1, (columns + step).clamp(0, last).expand(*values.shape[:-1], -1))
+        for step in (0, 1)
+    )
+    return first + weight * (second - first)

@@ -1,0 +1,93 @@
+"""Synthetic elevation models, in units of the distance between pixels."""
+
+import math
+from collections.abc import Sequence
+from functools import lru_cache
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from hsiforge import checks, fields
+from hsiforge.ops import draw
+
+MAX_FEATURES = 1000
+_CRATER_DEPTH = 0.12  # of the diameter
+_CRATER_RADII = (0.03, 0.22)  # of the scene's shorter side
+_RIM = 0.2  # of the depth
+
+
+def bowl(size: int | Sequence[int], diameter: float = 0.8, depth: float = 0.15) -> Tensor:
+    """A spherical bowl [H, W] in a plain: `diameter` of the shorter side across, and `depth` of its
+    own diameter deep, at most 0.5 for a hemisphere."""
+    height, width = checks.size(size)
+    radius = checks.number("diameter", diameter, 1e-3, 10) * min(height, width) / 2
+    deepest = 2 * radius * checks.number("depth", depth, 1e-4, 0.5)
+    sphere = (radius**2 + deepest**2) / (2 * deepest)
+    y, x = (torch.arange(side, dtype=torch.float64) - (side - 1) / 2 for side in (height, width))
+    reach = (y[:, None] * y[:, None] + x * x).clamp(max=radius**2)
+    return (sphere - deepest - (sphere**2 - reach).clamp(min=0).sqrt()).float()
+
+
+def fractal_scenes(
+    scenes: Tensor,
+    seed: int,
+    size: tuple[int, int],
+    slope: float,
+    hurst: float,
+    craters: int,
+    cliffs: int,
+) -> Tensor:
+    """Terrain [N, H, W] whose root mean square slope is `slope` degrees before the craters and
+    cliffs; `hurst` near 1 is smooth and near 0 jagged."""
+    amplitudes = _fractal_amplitudes(size, hurst).to(scenes.device)
+    ground, bends = fields.filtered_noise(
+        scenes, seed, draw.Stage.RELIEF, size, 2, amplitudes
+    ).unbind(-1)
+    heights = ground * math.tan(math.radians(slope))
+    y, x = (torch.arange(side, dtype=torch.float32, device=scenes.device) for side in size)
+    for bearing, offset, drop in draw.uniform(
+        scenes, seed, draw.Stage.CLIFFS, cliffs, 3, 1, 1
+    ).permute(1, 2, 0, 3, 4):
+        turn = bearing * (2 * math.pi)
+        across = (y[:, None] - size[0] / 2) * turn.cos() + (x - size[1] / 2) * turn.sin()
+        across = across + bends * 0.7 + (offset - 0.5) * (0.6 * min(size))
+        heights += (drop + 0.5) * (0.012 * min(size)) * (across * 0.5).tanh()
+    places = draw.uniform(scenes, seed, draw.Stage.CRATERS, craters, 3).tolist()
+    for scene, features in zip(heights, places, strict=True):
+        for row, column, rank in features:
+            _dig(scene, y - row * size[0], x - column * size[1], _crater_radius(rank) * min(size))
+    return heights
+
+
+def _crater_radius(rank: float) -> float:
+    """Twice as wide is a quarter as common, as on cratered surfaces."""
+    least, most = _CRATER_RADII
+    return float((least**-2 - rank * (least**-2 - most**-2)) ** -0.5)
+
+
+def _dig(heights: Tensor, y: Tensor, x: Tensor, radius: float) -> None:
+    """A parabolic bowl whose raised rim falls away by twice the radius."""
+    rows, columns = (
+        slice(
+            max(0, math.ceil(-float(axis[0]) - 2 * radius)), math.ceil(2 * radius - float(axis[0]))
+        )
+        for axis in (y, x)
+    )
+    reach = (y[rows, None] * y[rows, None] + x[columns] * x[columns]) / radius**2
+    apron = ((4 - reach) / 3).clamp(min=0)
+    profile = torch.where(reach < 1, reach - 1 + _RIM, _RIM * (apron * apron).square())
+    heights[rows, columns] += 2 * radius * _CRATER_DEPTH * profile
+
+
+@lru_cache(maxsize=16)
+def _fractal_amplitudes(size: tuple[int, int], hurst: float) -> Tensor:
+    """A power law, scaled so that central differences have unit mean square slope."""
+    fy, fx = np.meshgrid(
+        *(np.fft.fftfreq(fields.torus_side(side + side // 4 + 4)) for side in size), indexing="ij"
+    )
+    frequency = np.hypot(fy, fx)
+    frequency[0, 0] = np.inf
+    power = frequency ** (-2 * hurst - 2)
+    slopes = (power * (np.sin(2 * np.pi * fy) ** 2 + np.sin(2 * np.pi * fx) ** 2)).sum()
+    return torch.from_numpy(np.sqrt(power / slopes)).float()
