@@ -1,2 +1,59 @@
+"""Synthetic hyperspectral scenes with exact ground truth, for spectral unmixing."""
+
+import importlib
+from typing import TYPE_CHECKING, Any
+
+from hsiforge import abundance, gan, hapke, library, ops, runtime, sensor, terrain
+from hsiforge.hapke import Geometry, Photometry
+from hsiforge.io import read_scene
 from hsiforge.ops.mix import mix
 from hsiforge.ops.total_variation import total_variation
+from hsiforge.scene import Scene
+from hsiforge.version import __version__
+
+if TYPE_CHECKING:
+    from hsiforge.archive import Archive, open_archive, write_archive
+    from hsiforge.dataset import SceneDataset
+    from hsiforge.recipe import Recipe
+
+# These need pydantic or zarr, which take time to import and which the kernels do without.
+_ON_DEMAND = {
+    "Archive": "archive",
+    "open_archive": "archive",
+    "write_archive": "archive",
+    "SceneDataset": "dataset",
+    "Recipe": "recipe",
+}
+
+__all__ = [
+    "Archive",
+    "Geometry",
+    "Photometry",
+    "Recipe",
+    "Scene",
+    "SceneDataset",
+    "__version__",
+    "abundance",
+    "gan",
+    "hapke",
+    "library",
+    "mix",
+    "open_archive",
+    "ops",
+    "read_scene",
+    "runtime",
+    "sensor",
+    "terrain",
+    "total_variation",
+    "write_archive",
+]
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _ON_DEMAND:
+        raise AttributeError(f"module 'hsiforge' has no attribute {name!r}")
+    return getattr(importlib.import_module(f"hsiforge.{_ON_DEMAND[name]}"), name)
+
+
+def __dir__() -> list[str]:
+    return __all__

@@ -1,0 +1,158 @@
+"""A recipe, which makes scene i as a pure function of its settings, its seed and i."""
+
+from collections.abc import Iterable, Mapping
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from hsiforge import checks, runtime, storage
+from hsiforge.recipe import ranges
+from hsiforge.recipe.endmembers import FromLibrary
+from hsiforge.recipe.mixing import Hapke, Linear
+from hsiforge.recipe.ranges import Range
+from hsiforge.recipe.settings import Settings, overridden, plain, read
+from hsiforge.recipe.stage import Job, Sources, check_crop
+from hsiforge.scene import Scene, concatenate
+from hsiforge.sensor.bands import responses
+
+USUAL_SIZE = 256
+MAX_VALUES = 2**32  # in one scene's cube, 16 GiB
+
+
+class Recipe:
+    """One choice for each stage. docs/recipes.md lists the settings.
+
+    Its files are read when it is made, and never again.
+    """
+
+    def __init__(self, settings: Mapping[str, Any], sources: Sources | None = None) -> None:
+        self._given = plain(settings)
+        self.sources = sources or Sources()
+        self._base, self._ranges = _checked(self._given)
+        base = self._base
+        self.seed = base.seed
+        self._materials = materials = base.endmembers.read(self.sources, base.sensor)
+        self.names = materials.names
+        self.pool = materials.pool
+        """The names of the spectra that each scene draws its materials from, if it does."""
+
+        self._maps = base.abundances.read(self.sources)
+        usual = USUAL_SIZE if self._maps is None else self._maps.shape[:2]
+        self.size = checks.size(usual if base.size is None else base.size)
+        if self._maps is not None:
+            check_crop("the abundance map", self._maps.shape, self.size)
+            if self._maps.shape[-1] != len(self.names):
+                raise ValueError(
+                    f"the abundances have {self._maps.shape[-1]} materials but the endmembers {len(self.names)}"
+                )
+
+        self.wavelengths, self.bands, self._responses = materials.wavelengths, materials.bands, None
+        if (centres := base.sensor.centres) and not materials.on_sensor_bands:
+            if self.wavelengths is None:
+                raise ValueError("sensor.bands needs a generator that knows its wavelengths")
+            self._responses = torch.from_numpy(
+                responses(self.wavelengths, centres, base.sensor.widths)
+            ).float()
+            self.wavelengths, self.bands = torch.tensor(centres, dtype=torch.float64), len(centres)
+        if self.size[0] * self.size[1] * max(self.bands, materials.bands) > MAX_VALUES:
+            raise ValueError(
+                f"a scene of {self.size[0]}×{self.size[1]}×{self.bands} is over the limit of 2^32 values"
+            )
+        if isinstance(base.mixing, Hapke):
+            base.mixing.photometry(len(self.names))
+        self._terrain = base.geometry.read(self.sources, self.size)
+
+    @classmethod
+    def load(cls, source: storage.PathLike, **overrides: Any) -> "Recipe":
+        """A preset by name, a TOML file or a generator file, with overrides such as `size=64` or
+        `sensor={"snr": 30}`."""
+        try:
+            return cls(overridden(read(source), overrides))
+        except ValueError as error:
+            raise ValueError(
+                str(error) if str(source) in str(error) else f"{source}: {error}"
+            ) from None
+
+    @property
+    def settings(self) -> dict[str, Any]:
+        """Every setting, defaults included, as `Recipe(settings)` takes them."""
+        whole = self._base.model_dump(exclude_none=True) | {"size": list(self.size)}
+        if not isinstance(self._base.mixing, Hapke):
+            del whole["geometry"]
+        for name, (low, high) in self._ranges.items():
+            holder, key = _place(whole, name)
+            holder[key] = {"min": low, "max": high}
+        return whole
+
+    def scene(self, index: int, device: str | torch.device = "cpu") -> Scene:
+        return self.named(self.scenes([index], device).pick(0))
+
+    def scenes(self, indices: Iterable[int], device: str | torch.device = "cpu") -> Scene:
+        """Those scenes as one batch, each the same as alone."""
+        numbers = [checks.integer("a scene's index", i, 0, checks.MAX_SCENE_INDEX) for i in indices]
+        if not numbers:
+            raise ValueError("indices must name at least one scene")
+        scenes = torch.tensor(numbers, device=runtime.usable_device(device))
+        if not self._ranges:
+            return self._make(self._base, scenes)
+        drawn = {name: each.drawn(name, scenes, self.seed) for name, each in self._ranges.items()}
+        batches = [
+            self._make(self._with(drawn, at), scene) for at, scene in enumerate(scenes.split(1))
+        ]
+        return concatenate(batches).replace(drawn=drawn)
+
+    def named(self, scene: Scene) -> Scene:
+        """One scene, under the names of the spectra that it drew."""
+        if self.pool is None or scene.library_rows is None:
+            return scene
+        return scene.replace(names=tuple(self.pool[row] for row in scene.library_rows.tolist()))
+
+    def __repr__(self) -> str:
+        return f"Recipe({self.settings})"
+
+    def _with(self, drawn: dict[str, Tensor], at: int) -> Settings:
+        return Settings.checked(ranges.filled(self._given, lambda name, _: drawn[name][at].item()))
+
+    def _make(self, settings: Settings, scenes: Tensor) -> Scene:
+        job, mixing, sensor = Job(scenes, self.seed, self.size), settings.mixing, settings.sensor
+        maps, mask = settings.abundances.make(job, len(self.names), self._maps)
+        if isinstance(mixing, Hapke):
+            assert isinstance(settings.endmembers, FromLibrary)
+            spectra, rows = settings.endmembers.spectra(job, self._materials)
+            angles = settings.geometry.make(job, self._terrain)
+            batch = mixing.make(maps, mask, spectra, angles).replace(library_rows=rows)
+        else:
+            # Judged on the recipe and not on this scene's draws, so that all scenes go one way.
+            fused = isinstance(mixing, Linear) and "sensor.photon_fraction" not in self._ranges
+            snr = sensor.plain_snr if fused else None
+            batch = mixing.apply(settings.endmembers.linear(job, self._materials, maps, mask, snr))
+        batch = sensor.apply(job, batch, self._responses)
+        return batch.replace(names=self.names, wavelengths=self.wavelengths)
+
+
+def _checked(given: dict[str, Any]) -> tuple[Settings, dict[str, Range]]:
+    """The settings with every range at its low end, and the ranges, typed as their settings are."""
+    names: list[str] = []
+
+    def lowest(name: str, each: Range) -> float:
+        names.append(name)
+        return each.low
+
+    low = Settings.checked(ranges.filled(given, lowest))
+    ends = (
+        low.model_dump(),
+        Settings.checked(ranges.filled(given, lambda _, each: each.high)).model_dump(),
+    )
+    return low, {
+        name: Range(*(holder[key] for holder, key in (_place(end, name) for end in ends)))
+        for name in sorted(names)
+    }
+
+
+def _place(settings: Any, name: str) -> tuple[Any, str | int]:
+    """The table or list that holds a dotted name, and the key in it."""
+    *outer, last = (int(step) if step.isdigit() else step for step in name.split("."))
+    for step in outer:
+        settings = settings[step]
+    return settings, last

@@ -1,0 +1,99 @@
+"""The [sensor] table. Its steps come in this order: bands, blur, stripes and dead bands, noise."""
+
+from functools import partial
+from typing import Annotated, Literal, Self
+
+import numpy as np
+import torch
+from pydantic import Field, model_validator
+from torch import Tensor
+
+from hsiforge.ops import draw
+from hsiforge.ops.mix import mix
+from hsiforge.recipe.stage import Fraction, Job, Positive, Table
+from hsiforge.scene import Scene
+from hsiforge.sensor import noise, optics
+
+MAX_BANDS = 10_000
+_Decibels = Annotated[float, Field(ge=noise.SNR_LIMITS[0], le=noise.SNR_LIMITS[1])]
+_Count = Annotated[int, Field(ge=0)]
+
+
+class EvenBands(Table):
+    first: Positive
+    last: Positive
+    count: int = Field(ge=1, le=MAX_BANDS)
+
+
+class Sensor(Table):
+    bands: (
+        Annotated[list[Positive], Field(min_length=1, max_length=MAX_BANDS)] | EvenBands | None
+    ) = None
+    widths: Positive | list[Positive] | None = None
+    blur: float | None = Field(None, ge=0, le=optics.MAX_BLUR)
+    stripes: Fraction | None = None
+    dead_bands: _Count | list[_Count] | None = None
+    snr: _Decibels | list[_Decibels] | None = None
+    noise: Literal["white", "per-band"] = "white"
+    photon_fraction: Fraction = 0.0
+
+    @model_validator(mode="after")
+    def _check(self) -> Self:
+        if self.widths is not None and self.bands is None:
+            raise ValueError("widths needs bands")
+        if self.snr is None and (self.noise != "white" or self.photon_fraction):
+            raise ValueError("noise and photon_fraction need an snr")
+        return self
+
+    @property
+    def centres(self) -> list[float] | None:
+        if isinstance(self.bands, EvenBands):
+            return np.linspace(self.bands.first, self.bands.last, self.bands.count).tolist()
+        return self.bands
+
+    @property
+    def plain_snr(self) -> float | None:
+        """The ratio, if white noise is all that this sensor does: a render can add that itself."""
+        plain = self == Sensor(snr=self.snr)
+        return self.snr if plain and not isinstance(self.snr, list) else None
+
+    def apply(self, job: Job, scenes: Scene, responses: Tensor | None) -> Scene:
+        """`responses` [B, bands] resample scenes that are not on this sensor's bands already."""
+        if responses is not None:
+            resample = partial(mix, endmembers=responses.to(job.device))
+            scenes = scenes.replace(
+                cube=resample(scenes.cube),
+                endmembers=resample(scenes.endmembers),
+                variability=scenes.variability_after(resample),
+            )
+        if self.blur is not None:
+            scenes = optics.blur_scenes(scenes, self.blur)
+        bands = scenes.cube.shape[-1]
+        alive = self._alive(job, bands)
+        if (gain := self._gain(job, bands, alive)) is not None:
+            scenes.cube.mul_(gain[:, None])
+        sigma = scenes.noise_sigma
+        if self.snr is not None and sigma is None:
+            kind = self.snr, self.noise == "per-band", self.photon_fraction, alive
+            sigma = noise.add_noise(scenes.cube, job.scenes, job.seed, *kind)
+        return scenes.replace(gain=gain, noise_sigma=sigma)
+
+    def _alive(self, job: Job, bands: int) -> Tensor | None:
+        if self.dead_bands is None:
+            return None
+        listed = isinstance(self.dead_bands, list)
+        if np.max(self.dead_bands, initial=0) + listed > bands:
+            raise ValueError(f"dead_bands is {self.dead_bands} but the scene has {bands} bands")
+        alive = torch.ones(len(job), bands, dtype=torch.bool, device=job.device)
+        if isinstance(self.dead_bands, list):
+            alive[:, self.dead_bands] = False
+            return alive
+        dead = draw.distinct(job.scenes, job.seed, draw.Stage.DEAD_BANDS, self.dead_bands, bands)
+        return alive.scatter_(1, dead, False)
+
+    def _gain(self, job: Job, bands: int, alive: Tensor | None) -> Tensor | None:
+        if self.stripes is None and alive is None:
+            return None
+        errors = draw.normal(job.scenes, job.seed, draw.Stage.STRIPES, job.size[1], bands)
+        gain = (errors * (self.stripes or 0) + 1).clamp_(min=0)
+        return gain if alive is None else gain * alive[:, None]
