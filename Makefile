@@ -33,3 +33,19 @@ format: .venv/tools
 	$(BIN)/ruff check --fix-only --quiet
 	$(BIN)/ruff format --quiet
 	$(BIN)/clang-format -i $(filter-out CMakeLists.txt,$(NATIVE))
+
+demo: build
+	$(BIN)/hsiforge generate jasper --count 8 --size 128 --snr 40 -o demo/scenes.zarr --overwrite
+	$(BIN)/hsiforge show demo/scenes.zarr -o demo/scene.png --overwrite
+
+# Rebuilds the bundled generators from the real scenes in HSIFORGE_DATA.
+SCENES = $(HSIFORGE_DATA)/scenes
+TRAIN = $(BIN)/hsiforge train --overwrite --no-report -o python/hsiforge/data/generators
+generators: build
+	$(TRAIN)/jasper.safetensors $(SCENES)/jasper/zhu/jasperRidge2_R198.mat \
+	  --truth $(SCENES)/jasper/zhu/end4.mat --names tree,water,dirt,road \
+	  --wavelengths $(SCENES)/jasper/envi/jasperRidge2_R198.hdr
+	$(TRAIN)/samson.safetensors $(SCENES)/samson/zhu/samson_1.mat \
+	  --truth $(SCENES)/samson/zhu/end3.mat --names soil,tree,water \
+	  --wavelengths $(SCENES)/samson/envi/samson_1.img.hdr
+	$(TRAIN)/urban.safetensors $(SCENES)/urban/urban_crop_hysupp.mat

@@ -1,0 +1,3 @@
+from hsiforge_cli import main
+
+main()

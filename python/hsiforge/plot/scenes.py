@@ -1,0 +1,81 @@
+"""One scene: its colours, abundance maps and spectra."""
+
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure, SubFigure
+
+from hsiforge import checks
+from hsiforge.plot.colour import colour_bands, literal, rgb, show_image, spectral_axis
+from hsiforge.scene import Scene, default_names
+
+_MAPS_PER_ROW = 6
+_PIXELS_SHOWN = 25
+
+
+def scene_figure(scene: Scene, title: str = "") -> Figure:
+    checks.shape("the cube of one scene", scene.cube, "height", "width", "bands")
+    truth = scene.abundances if scene.endmembers is None else scene.endmembers.T
+    names = scene.names or default_names(0 if truth is None else truth.shape[-1])
+    maps = 0 if scene.abundances is None else len(names)
+    columns = min(_MAPS_PER_ROW, max(4, maps))
+    maps_height = -(-maps // columns) * (11 / columns + 0.35)
+    figure = Figure(figsize=(12, 4.6 + maps_height), layout="constrained")
+    figure.suptitle(literal(title))
+    top, bottom = (
+        figure.subfigures(2, 1, height_ratios=[4.4, maps_height]) if maps else (figure, None)
+    )
+    picture, spectra = top.subplots(1, 2, width_ratios=[1, 1.8])
+    show_image(picture, rgb(scene), colour_bands(scene)[1])
+    _draw_spectra(spectra, scene, names)
+    if bottom:
+        _draw_maps(bottom, scene, names, columns)
+    return figure
+
+
+def _draw_maps(figure: SubFigure, scene: Scene, names: tuple[str, ...], columns: int) -> None:
+    assert scene.abundances is not None
+    columns = min(columns, len(names))
+    grid = figure.subplots(-(-len(names) // columns), columns, squeeze=False).ravel()
+    for axes, name, share in zip(grid, names, scene.abundances.cpu().unbind(-1), strict=False):
+        image = show_image(axes, share, name, vmin=0, vmax=1)
+    for axes in grid[len(names) :]:
+        axes.set_axis_off()
+    figure.colorbar(image, ax=list(grid), label="abundance", shrink=0.8, pad=0.01)
+
+
+def _draw_spectra(axes: Axes, scene: Scene, names: tuple[str, ...]) -> None:
+    places, bands, label = spectral_axis(scene)
+    usable = np.flatnonzero(scene.mask.cpu().numpy())
+
+    def draw_pixels(pixels: np.ndarray, colour: str) -> None:  # type: ignore[type-arg]
+        few = pixels[:: max(1, len(pixels) // _PIXELS_SHOWN)]
+        spectra = scene.cube.flatten(0, 1)[few].cpu().numpy()
+        axes.plot(places, spectra[:, bands].T, color=colour, alpha=0.25, linewidth=0.6)
+
+    if scene.abundances is None:
+        draw_pixels(usable, "grey")
+    lines = []
+    for material in range(len(names)):
+        colour = f"C{material}"
+        if scene.abundances is not None:
+            share = scene.abundances[..., material].cpu().numpy().ravel()[usable]
+            draw_pixels(usable[share >= 0.97 * share.max(initial=0)], colour)
+        spectrum = (
+            np.nan * places
+            if scene.endmembers is None
+            else scene.endmembers[material].cpu().numpy()[bands]
+        )
+        lines += axes.plot(places, spectrum, color=colour, linewidth=2)
+    if lines:
+        axes.legend(
+            lines,
+            map(literal, names),
+            ncols=-(-len(names) // 12),
+            fontsize="small",
+            loc="upper left",
+            bbox_to_anchor=(1, 1),
+            frameon=False,
+        )
+    thin = "pixels" if scene.abundances is None else "each material's purest pixels"
+    title = thin if scene.endmembers is None else f"endmembers (thick) and {thin} (thin)"
+    axes.set(xlabel=label, ylabel="reflectance", title=title)

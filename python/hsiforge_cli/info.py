@@ -1,0 +1,71 @@
+from pathlib import Path
+from typing import Annotated
+
+from typer import Argument, Option
+
+
+def info(
+    path: Annotated[
+        Path | None, Argument(help="An archive or a generator file to describe.")
+    ] = None,
+    library: Annotated[bool, Option("--library", help="List the bundled spectra.")] = False,
+) -> None:
+    """Name the instruction set, threads and CUDA state in use, or describe a file."""
+    facts = _spectra() if library else _machine() if path is None else _file(path)
+    width = max(map(len, facts))
+    for name, fact in facts.items():
+        print(f"{name:{width}}  {fact}")
+
+
+def _machine() -> dict[str, object]:
+    import torch
+
+    from hsiforge import __version__, runtime
+    from hsiforge.recipe import preset_names
+
+    cuda = runtime.why_no_cuda()
+    return {
+        "hsiforge": __version__,
+        "torch": torch.__version__,
+        "instruction set": f"{runtime.backend()} (of {', '.join(runtime.backends())})",
+        "threads": torch.get_num_threads(),
+        "CUDA kernels": " ".join(runtime.cuda_architectures()) or "not built",
+        "CUDA": f"unavailable: {cuda}" if cuda else torch.cuda.get_device_name(),
+        "presets": ", ".join(preset_names()),
+    }
+
+
+def _file(path: Path) -> dict[str, object]:
+    from hsiforge import gan, open_archive
+
+    if path.is_dir():
+        archive = open_archive(path)
+        recipe = archive.recipe
+        return {
+            "scenes": f"{len(archive)}, {archive.count_finished()} finished",
+            "cube": "×".join(map(str, (*recipe.size, recipe.bands))),
+            "materials": ", ".join(archive.names),
+            **recipe.settings,
+        }
+    generator = gan.load(str(path))
+    return {
+        "materials": ", ".join(generator.names),
+        "bands": generator.bands,
+        "truncation": generator.truncation,
+        "min_purity": generator.min_purity,
+        **generator.training,
+    }
+
+
+def _spectra() -> dict[str, object]:
+    import numpy as np
+
+    from hsiforge.library import usgs
+
+    whole = usgs()
+    assert whole.wavelengths is not None
+    spans = (whole.wavelengths[np.isfinite(spectrum)] for spectrum in whole.spectra)
+    return {
+        name: f"{group:10}  {span[0]:4.0f} to {span[-1]:.0f} nm"
+        for name, group, span in zip(whole.names, whole.groups, spans, strict=True)
+    }

@@ -1,0 +1,68 @@
+from pathlib import Path
+from typing import Annotated
+
+from typer import Argument, Option
+
+from hsiforge_cli import options
+
+Angle = Annotated[float | None, Option(help="In degrees, for every pixel.")]
+
+
+def invert(
+    cube: Annotated[Path, Argument(help="Reflectance: ENVI, GeoTIFF, PDS3, NumPy or MATLAB.")],
+    output: Annotated[Path, Option("--output", "-o", help="A .npy, .tif or .img (ENVI) file.")],
+    incidence: Angle = None,
+    emergence: Angle = None,
+    azimuth: Angle = None,
+    angles: Annotated[Path | None, Option(help="A file of angle maps, in place of those.")] = None,
+    angle_bands: Annotated[tuple[int, int, int] | None, Option(help="Their bands, from 0.")] = None,
+    third: Annotated[str | None, Option(help="What the third is: azimuth or phase.")] = None,
+    b: Annotated[float, Option(help="Narrowness of the phase function's lobes.")] = 0.0,
+    c: Annotated[float, Option(help="Weight of the backward lobe.")] = 0.5,
+    h: Annotated[float, Option(help="Width of the opposition effect.")] = 0.0,
+    b0: Annotated[float, Option(help="Height of the opposition effect.")] = 0.0,
+    roughness: Annotated[float, Option(help="Mean slope, in degrees.")] = 0.0,
+    h_function: Annotated[str, Option(help="1981, 1993 or 2002.")] = "1981",
+    radiance_factor: Annotated[bool, Option("--radiance-factor", help="The cube is I/F.")] = False,
+    clip: Annotated[
+        bool, Option("--clip", help="Write 0 or 1 where there is no solution.")
+    ] = False,
+    divisor: Annotated[float | None, Option(help="What turns values into reflectance.")] = None,
+    device: options.Device = "cpu",
+    overwrite: options.Overwrite = False,
+) -> None:
+    """Turn a reflectance cube into single-scattering albedo, by Hapke's model."""
+    from hsiforge import Geometry, Photometry, checks
+    from hsiforge.io import inversion, read_angles
+
+    # An ENVI cube's header is an input too, whichever of its two files was named.
+    inputs = [
+        each for given in (cube, angles) if given for each in (given, given.with_suffix(".hdr"))
+    ]
+    options.refuse_existing(inversion.output_files(output), overwrite, [*inputs])
+    if angles is not None and (incidence, emergence, azimuth) == (None, None, None):
+        kind = None if third is None else checks.one_of("--third", third, ("azimuth", "phase"))
+        geometry = read_angles(angles, angle_bands, kind)
+    elif angles is None and incidence is not None:
+        zeniths = (
+            checks.number(n, a or 0, 0, 89.99)
+            for n, a in (("--incidence", incidence), ("--emergence", emergence))
+        )
+        geometry = Geometry(*zeniths, checks.number("--azimuth", azimuth or 0, -720, 720))
+    else:
+        raise ValueError("give either --incidence (with --emergence and --azimuth) or --angles")
+    tally = inversion.invert_file(
+        cube,
+        output,
+        geometry,
+        Photometry(b, c, h, b0, roughness),
+        h_function,
+        clip=clip,
+        radiance_factor=radiance_factor,
+        divisor=divisor,
+        device=device,
+    )
+    fate = "clipped to 0 or 1" if clip else "NaN"
+    print(f"wrote {output}: {tally.unsolved:,} of {tally.values:,} values had no solution ({fate})")
+    if tally.missing:
+        print(f"{tally.missing:,} more had no data or no usable geometry (NaN)")

@@ -1,0 +1,77 @@
+"""Options that several commands share, and how their text is read."""
+
+import re
+import tomllib
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+from typer import Option
+
+if TYPE_CHECKING:
+    from hsiforge import Recipe
+
+Size = Annotated[str | None, Option(metavar="N|HxW", help="Height and width in pixels.")]
+Seed = Annotated[int | None, Option(help="Seed of all random draws; 0 unless a recipe has one.")]
+Device = Annotated[str, Option(help="cpu, cuda or cuda:N.")]
+Overwrite = Annotated[bool, Option("--overwrite", help="Replace the output if it exists.")]
+Truth = Annotated[Path | None, Option(help="The file with the abundances, if not the cube's own.")]
+Changes = Annotated[
+    list[str] | None,
+    Option("--set", metavar="KEY=VALUE", help="Change a recipe's setting, such as sensor.snr=30."),
+]
+
+
+def parse_size(text: str | None) -> tuple[int, int] | None:
+    if text is None:
+        return None
+    if not (sides := re.fullmatch(r"\s*(\d+)\s*(?:[x×,]\s*(\d+)\s*)?", text.lower())):
+        raise ValueError(f"--size must be like 256 or 256x128, not {text!r}")
+    return int(sides[1]), int(sides[2] or sides[1])
+
+
+def parse_pairs(option: str, pairs: list[str] | None) -> dict[str, str]:
+    for pair in pairs or ():
+        if "=" not in pair:
+            raise ValueError(f"{option} must be KEY=VALUE, not {pair!r}")
+    return {
+        key.strip(): value.strip()
+        for key, _, value in (pair.partition("=") for pair in pairs or ())
+    }
+
+
+def load_recipe(
+    source: str, size: str | None, seed: int | None, changes: list[str] | None, **more: Any
+) -> "Recipe":
+    """`more` holds further settings by dotted name; None leaves one as it is."""
+    from hsiforge import Recipe
+
+    given = {"size": parse_size(size), "seed": seed, **more}
+    settings = {key: _toml_value(text) for key, text in parse_pairs("--set", changes).items()}
+    overrides: dict[str, Any] = {}
+    for name, value in (settings | {k: v for k, v in given.items() if v is not None}).items():
+        *tables, key = name.split(".")
+        holder = overrides
+        for table in tables:
+            holder = holder.setdefault(table, {})
+        holder[key] = value
+    return Recipe.load(source, **overrides)
+
+
+def refuse_existing(outputs: list[Path], overwrite: bool, inputs: list[Path | None]) -> None:
+    for output in outputs:
+        if output.is_dir():
+            raise IsADirectoryError(f"{output} is a folder; name a file")
+        if output.exists() and any(
+            given and given.exists() and output.samefile(given) for given in inputs
+        ):
+            raise FileExistsError(f"{output} is an input too; name another output")
+        if output.exists() and not overwrite:
+            raise FileExistsError(f"{output} exists; name another output, or give --overwrite")
+
+
+def _toml_value(text: str) -> Any:
+    """Text needs no quotes, and an empty value restores the default."""
+    try:
+        return tomllib.loads(f"value = {text}")["value"] if text else None
+    except tomllib.TOMLDecodeError:
+        return text
