@@ -17,10 +17,19 @@ build: .venv/built
 
 .venv/built: .venv/tools pyproject.toml $(NATIVE)
 	$(BIN)/pip install --quiet --no-build-isolation --editable . \
-	  -Cbuild-dir=build/dev -Ccmake.define.HSIFORGE_EMULATORS=ON
+	  -Cbuild-dir=build/dev -Ccmake.define.HSIFORGE_EMULATORS=ON -Ccmake.define.HSIFORGE_REPLAY=ON
 	touch $@
 
-test: build
+# The NEON kernels, for tests under qemu, where there is a cross compiler.
+ARM_CXX := $(shell command -v aarch64-linux-gnu-g++)
+build/arm/replay: .venv/tools $(NATIVE)
+	$(BIN)/cmake -S . -B build/arm -G Ninja --log-level=WARNING -DCMAKE_BUILD_TYPE=Release \
+	  -DCMAKE_SYSTEM_NAME=Linux -DCMAKE_SYSTEM_PROCESSOR=aarch64 -DCMAKE_CXX_COMPILER=$(ARM_CXX) \
+	  -DHSIFORGE_CUDA=OFF -DHSIFORGE_MODULE=OFF -DHSIFORGE_REPLAY=ON
+	$(BIN)/cmake --build build/arm
+	touch $@
+
+test: build $(if $(ARM_CXX),build/arm/replay)
 	$(BIN)/pytest
 
 lint: build

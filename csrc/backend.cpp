@@ -33,7 +33,7 @@ static std::vector<const Backend*> detect_backends() {
 #ifdef HSIFORGE_HAS_CUDA
   found.push_back(&cuda::backend);
 #endif
-#ifdef HSIFORGE_HAS_EMULATORS
+#ifdef HSIFORGE_HAS_EMULATED_CUDA
   found.push_back(&emulated_avx512::backend);
   found.push_back(&emulated_cuda::backend);
 #endif

@@ -19,7 +19,7 @@ def as_tensor(name: str, value: object) -> Tensor:
             raise TypeError(f"{name} must be a dense tensor of real numbers")
         return value
     if isinstance(value, np.ma.MaskedArray):
-        value = value.astype(np.result_type(value, np.float32)).filled(np.nan)
+        value = np.ma.filled(value.astype(np.result_type(value, np.float32)), np.nan)
     try:
         array = np.asarray(value)
     except ValueError as error:

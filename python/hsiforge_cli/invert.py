@@ -44,11 +44,11 @@ def invert(
         kind = None if third is None else checks.one_of("--third", third, ("azimuth", "phase"))
         geometry = read_angles(angles, angle_bands, kind)
     elif angles is None and incidence is not None:
-        zeniths = (
-            checks.number(n, a or 0, 0, 89.99)
-            for n, a in (("--incidence", incidence), ("--emergence", emergence))
+        geometry = Geometry(
+            checks.number("--incidence", incidence, 0, 89.99),
+            checks.number("--emergence", emergence or 0, 0, 89.99),
+            checks.number("--azimuth", azimuth or 0, -720, 720),
         )
-        geometry = Geometry(*zeniths, checks.number("--azimuth", azimuth or 0, -720, 720))
     else:
         raise ValueError("give either --incidence (with --emergence and --azimuth) or --angles")
     tally = inversion.invert_file(

@@ -10,7 +10,7 @@ from hsiforge import checks, runtime
 from hsiforge.ops import draw
 from hsiforge.ops import voronoi as op
 
-USUAL_REGION = 48  # pixels across
+USUAL_REGION = 64  # pixels across
 _FEWEST_REGIONS = 2  # for each material, when the size is left open
 
 
@@ -25,7 +25,7 @@ def voronoi(
 ) -> Tensor:
     """A map [H, W, R] of Voronoi regions about `region_size` pixels across, each of one material.
 
-    The materials share the regions evenly. The default size is 48, or less where each material
+    The materials share the regions evenly. The default size is 64, or less where each material
     would not get two regions.
     """
     keys = _keys(scene, seed, device, size, materials)

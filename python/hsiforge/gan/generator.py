@@ -167,8 +167,8 @@ class Generator:
             sigma = sigma_at(
                 snr, linear_power(flat if factors is None else flat * factors, products)
             )[:, None].repeat(1, self.bands)
-        rest = scenes, lattices, weights, height, width, checks.seed(seed), *controls
-        rest += self.widths, self.slopes
+        draws = checks.seed(seed), *controls
+        rest = scenes, lattices, weights, height, width, *draws, self.widths, self.slopes
         return Scene(
             cube=render.render(flat, factors, sigma, *rest).view(*maps.shape[:-1], self.bands),
             mask=maps.new_ones(maps.shape[:-1], dtype=torch.bool),

@@ -99,8 +99,10 @@ def fit(pixels: Pixels, means: Tensor, shares: Tensor, rank: int) -> tuple[Tenso
 
     minimise(loss, [changes], 30)
     moved = units * changes.detach()
-    axes, spreads = zip(
-        *(principal_axes(b, torch.ones(rank).double(), rank) for b in first_bases + moved[:, 1:]),
-        strict=True,
-    )
-    return means + moved[:, 0], torch.stack(axes) * (torch.stack(spreads) * rank**0.5)[..., None]
+    # The fit may have turned the components; texture needs them in order of size again.
+    ordered = [
+        principal_axes(basis, means.new_ones(rank), rank) for basis in first_bases + moved[:, 1:]
+    ]
+    return means + moved[:, 0], torch.stack(
+        [axes * size[:, None] for axes, size in ordered]
+    ) * rank**0.5

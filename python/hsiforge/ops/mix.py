@@ -29,7 +29,7 @@ def mix(abundances: ArrayLike, endmembers: ArrayLike, out: Array | None = None) 
 
 def result_shape(values: Tensor, endmembers: Tensor, transposed: bool = False) -> list[int]:
     name, axis, unit = ("cube", -1, "bands") if transposed else ("abundances", -2, "materials")
-    native.check_dtype(**{name: values, "endmembers": endmembers})
+    native.check_dtype(native.FLOATS, **{name: values, "endmembers": endmembers})
     if values.ndim < 1 or endmembers.ndim < 2:
         raise ValueError(
             f"{name} must be [..., {unit}] and endmembers [..., materials, bands], "

@@ -9,6 +9,7 @@ from torch import Tensor
 from hsiforge import _core, checks, runtime
 
 _PRECISIONS = {torch.float32: "float32", torch.float64: "float64"}
+FLOATS = tuple(_PRECISIONS)
 _HUGE_PAGES_FROM = 4 << 20  # bytes
 
 Word = Tensor | int | float | None
@@ -47,7 +48,7 @@ def new_output(like: Tensor, shape: Sequence[int], dtype: torch.dtype | None = N
     return out
 
 
-def check_dtype(allowed: Sequence[torch.dtype] = tuple(_PRECISIONS), **tensors: Tensor) -> None:
+def check_dtype(allowed: Sequence[torch.dtype] = FLOATS, /, **tensors: Tensor) -> None:
     """The tensors must share one of the allowed dtypes."""
     for name, tensor in tensors.items():
         if tensor.dtype not in allowed:

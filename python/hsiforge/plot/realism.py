@@ -17,7 +17,8 @@ def realism_figure(real: Scene, results: Mapping[str, Realism]) -> Figure:
     columns = min(_PER_ROW, len(first.materials))
     rows = -(-len(first.materials) // columns)
     figure = Figure(figsize=(12, 4.6 + 2.8 * rows), layout="constrained")
-    top, bottom = figure.subfigures(2, 1, height_ratios=[4.4, 2.8 * rows + 0.3])
+    parts = figure.add_gridspec(2, 1, height_ratios=[4.4, 2.8 * rows + 0.3])
+    top, bottom = figure.add_subfigure(parts[0]), figure.add_subfigure(parts[1])
     pictures = top.subplots(1, 1 + len(results))
     show_image(pictures[0], rgb(real), f"real\ntexture {first.real_texture:.2f}")
     for axes, (name, result) in zip(pictures[1:], results.items(), strict=True):

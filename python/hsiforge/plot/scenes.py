@@ -3,6 +3,7 @@
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure, SubFigure
+from torch import Tensor
 
 from hsiforge import checks
 from hsiforge.plot.colour import colour_bands, literal, rgb, show_image, spectral_axis
@@ -16,38 +17,47 @@ def scene_figure(scene: Scene, title: str = "") -> Figure:
     checks.shape("the cube of one scene", scene.cube, "height", "width", "bands")
     truth = scene.abundances if scene.endmembers is None else scene.endmembers.T
     names = scene.names or default_names(0 if truth is None else truth.shape[-1])
-    maps = 0 if scene.abundances is None else len(names)
-    columns = min(_MAPS_PER_ROW, max(4, maps))
-    maps_height = -(-maps // columns) * (11 / columns + 0.35)
+    maps = (
+        []
+        if scene.abundances is None
+        else list(zip(names, scene.abundances.cpu().unbind(-1), strict=True))
+    )
+    panels = len(maps) + (scene.incidence is not None)
+    columns = min(_MAPS_PER_ROW, max(1, panels))
+    rows = -(-panels // columns)
+    maps_height = rows * (11 / max(4, columns) + 0.35)
     figure = Figure(figsize=(12, 4.6 + maps_height), layout="constrained")
     figure.suptitle(literal(title))
-    top, bottom = (
-        figure.subfigures(2, 1, height_ratios=[4.4, maps_height]) if maps else (figure, None)
-    )
-    picture, spectra = top.subplots(1, 2, width_ratios=[1, 1.8])
+    parts = figure.add_gridspec(2, 1, height_ratios=[4.4, max(maps_height, 0.01)])
+    picture, spectra = figure.add_subfigure(parts[0]).subplots(1, 2, width_ratios=[1, 1.8])
     show_image(picture, rgb(scene), colour_bands(scene)[1])
     _draw_spectra(spectra, scene, names)
-    if bottom:
-        _draw_maps(bottom, scene, names, columns)
+    if maps:
+        _draw_maps(figure.add_subfigure(parts[1]), maps, scene, (rows, columns))
     return figure
 
 
-def _draw_maps(figure: SubFigure, scene: Scene, names: tuple[str, ...], columns: int) -> None:
-    assert scene.abundances is not None
-    columns = min(columns, len(names))
-    grid = figure.subplots(-(-len(names) // columns), columns, squeeze=False).ravel()
-    for axes, name, share in zip(grid, names, scene.abundances.cpu().unbind(-1), strict=False):
+def _draw_maps(
+    figure: SubFigure, maps: list[tuple[str, Tensor]], scene: Scene, shape: tuple[int, int]
+) -> None:
+    grid = list(figure.subplots(*shape, squeeze=False).ravel())
+    for axes, (name, share) in zip(grid, maps, strict=False):
         image = show_image(axes, share, name, vmin=0, vmax=1)
-    for axes in grid[len(names) :]:
+    beside = grid[: len(maps)] if shape[0] == 1 else grid
+    figure.colorbar(image, ax=beside, label="abundance", shrink=0.8, pad=0.02)
+    spare = grid[len(maps) :]
+    if scene.incidence is not None:
+        shading = (scene.incidence.deg2rad().cos() * scene.mask).cpu()
+        show_image(spare.pop(0), shading, "cosine of incidence", cmap="gray", vmin=0, vmax=1)
+    for axes in spare:
         axes.set_axis_off()
-    figure.colorbar(image, ax=list(grid), label="abundance", shrink=0.8, pad=0.01)
 
 
 def _draw_spectra(axes: Axes, scene: Scene, names: tuple[str, ...]) -> None:
     places, bands, label = spectral_axis(scene)
     usable = np.flatnonzero(scene.mask.cpu().numpy())
 
-    def draw_pixels(pixels: np.ndarray, colour: str) -> None:  # type: ignore[type-arg]
+    def draw_pixels(pixels: np.ndarray, colour: str) -> None:
         few = pixels[:: max(1, len(pixels) // _PIXELS_SHOWN)]
         spectra = scene.cube.flatten(0, 1)[few].cpu().numpy()
         axes.plot(places, spectra[:, bands].T, color=colour, alpha=0.25, linewidth=0.6)

@@ -30,7 +30,7 @@ class Sensor(Table):
         Annotated[list[Positive], Field(min_length=1, max_length=MAX_BANDS)] | EvenBands | None
     ) = None
     widths: Positive | list[Positive] | None = None
-    blur: float | None = Field(None, ge=0, le=optics.MAX_BLUR)
+    blur: float | None = Field(default=None, ge=0, le=optics.MAX_BLUR)
     stripes: Fraction | None = None
     dead_bands: _Count | list[_Count] | None = None
     snr: _Decibels | list[_Decibels] | None = None
@@ -60,6 +60,7 @@ class Sensor(Table):
     def apply(self, job: Job, scenes: Scene, responses: Tensor | None) -> Scene:
         """`responses` [B, bands] resample scenes that are not on this sensor's bands already."""
         if responses is not None:
+            assert scenes.endmembers is not None
             resample = partial(mix, endmembers=responses.to(job.device))
             scenes = scenes.replace(
                 cube=resample(scenes.cube),

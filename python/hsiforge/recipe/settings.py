@@ -125,6 +125,7 @@ def _first_fault(error: ValidationError, settings: Any) -> str:
     # Of a union's complaints, one about the value says more than those about its type.
     fault = min(error.errors(), key=lambda each: each["type"].endswith("_type"))
     names = []
+    step: Any
     for step in fault["loc"]:  # these include the names of kinds and types, which users never wrote
         if (isinstance(settings, dict) and step in settings) or (
             isinstance(settings, list) and isinstance(step, int)

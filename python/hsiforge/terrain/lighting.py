@@ -47,7 +47,7 @@ def illuminate(
     incidence = _angle(_dot(across_s, across_s).sqrt(), cos_i)
     emergence = _angle(_dot(across_v, across_v).sqrt(), cos_e)
     azimuth = _angle(_dot(normal, _cross(s, v)).abs(), _dot(across_s, across_v))
-    mask = (incidence < GRAZING) & (emergence < _GRAZING)
+    mask = (incidence < GRAZING) & (emergence < GRAZING)
     for ray in s, v:
         if ray[2] < 1:
             mask &= ~_hidden(heights, ray[0] / dy, ray[1] / dx, ray[2])

@@ -1,0 +1,32 @@
+import itertools
+
+import torch
+
+FLOATS = [torch.float32, torch.float64]
+
+
+def simplex(*shape, dtype=torch.float32):
+    weights = torch.rand(shape, dtype=torch.float64) ** 3
+    return (weights / weights.sum(-1, keepdim=True)).to(dtype)
+
+
+def assert_close(found, wanted, single=1e-5, double=1e-12):
+    """Against a float64 definition, within the tolerance for the precision of `found`."""
+    tolerance = single if found.dtype == torch.float32 else double
+    torch.testing.assert_close(found.detach().cpu().double(), wanted.detach().cpu().double(), rtol=tolerance, atol=tolerance, equal_nan=True)
+
+
+def random_layers(materials, widths):
+    return [
+        (torch.randn(materials, inputs, outputs) / inputs**0.5, 0.3 * torch.randn(materials, outputs))
+        for inputs, outputs in itertools.pairwise(widths)
+    ]
+
+
+def check_op(op, *arguments):
+    """What torch asks of a custom op, and that it compiles whole."""
+    torch.library.opcheck(op, arguments)
+    copies = [a.detach().clone() if isinstance(a, torch.Tensor) else a for a in arguments]
+    compiled = torch.compile(lambda *given: op(*given), fullgraph=True, backend="aot_eager")
+    torch.testing.assert_close(compiled(*copies), op(*arguments), rtol=0, atol=0, equal_nan=True)
+    torch.compiler.reset()

@@ -1,0 +1,58 @@
+import pytest
+import torch
+from hypothesis import given
+from hypothesis import strategies as st
+
+from helpers import FLOATS, check_op, simplex
+from hsiforge.ops.automaton import automaton
+from reference import abundance
+
+SEED = 2**40 + 5
+
+
+def compare(maps, first, steps, *rule):
+    scenes = [7, 2**45 + 1, 0][: len(maps)]
+    found = automaton(maps, torch.tensor(scenes, dtype=torch.int64, device=maps.device), SEED, first, steps, *rule)
+    assert found.shape == maps.shape
+    for mine, start, scene in zip(found.cpu(), maps.cpu(), scenes, strict=True):
+        assert torch.equal(mine, abundance.automaton(start, SEED, scene, range(first, first + steps), *rule))
+
+
+@pytest.mark.parametrize("dtype", FLOATS)
+@pytest.mark.parametrize(
+    ("shape", "first", "steps", "window"),
+    [
+        ((1, 83, 51, 4), 0, 9, 3),
+        ((3, 9, 13, 3), 3, 6, 5),
+        ((1, 37, 20, 9), 1, 2, 31),
+        ((1, 50, 3, 2), 2, 5, 7),
+        ((1, 1, 1, 32), 0, 1, 3),
+        ((0, 4, 4, 2), 0, 3, 3),
+        ((1, 4, 0, 2), 0, 3, 3),
+        ((1, 4, 4, 2), 0, 0, 3),
+    ],
+)
+def test_equals_the_definition_to_the_bit(device, dtype, shape, first, steps, window):
+    compare(simplex(*shape, dtype=dtype).to(device), first, steps, 0.2, 0.5, window)
+
+
+@given(
+    st.tuples(st.integers(1, 3), st.integers(1, 40), st.integers(1, 40), st.integers(1, 13)),
+    st.integers(0, 9), st.integers(0, 9), st.floats(0, 1), st.floats(0, 1), st.integers(1, 15),
+)
+def test_any_setting(shape, first, steps, p_mix, rest, radius):
+    compare(simplex(*shape), first, steps, p_mix, (1 - p_mix) * rest, 2 * radius + 1)
+
+
+@pytest.mark.parametrize("count", [1, 2, 3, 7])
+@pytest.mark.parametrize("window", [3, 7])
+def test_same_at_any_thread_count(threads, count, window):
+    threads(count)
+    compare(simplex(2, 171, 97, 5), 0, 10, 0.3, 0.3, window)
+
+
+def test_op_has_no_gradient():
+    arguments = torch.tensor([0]), 1, 0, 5, 0.2, 0.5, 3
+    check_op(automaton, simplex(1, 6, 7, 3), *arguments)
+    with pytest.raises(NotImplementedError, match="no gradient"):
+        automaton(simplex(1, 6, 7, 3).requires_grad_(), *arguments).sum().backward()
