@@ -160,12 +160,12 @@ HD Simd<double> lesser(Simd<double> a, Simd<double> b) { return X86(min_pd)(a, b
 
 HD WideProduct<Simd<u32>> multiply_wide(Simd<u32> a, u32 b) {
   using Words = Simd<u32>;
-  using Pairs = Simd<u64>;
 #if defined(NEON)
   const Words first = (Words)vmull_n_u32(vget_low_u32(a), b);
   const Words second = (Words)vmull_high_n_u32(a, b);
   return {vuzp2q_u32(first, second), vuzp1q_u32(first, second)};
 #else
+  using Pairs = Simd<u64>;
   const auto times_b = [b](Pairs low_halves) {
 #if defined(X86)
     return (Pairs)X86(mul_epu32)((X86_TYPE(i))low_halves, (X86_TYPE(i))splat<Words>(b));

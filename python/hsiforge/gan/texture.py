@@ -15,7 +15,7 @@ _LAGS = (1, 2, 3, 4, 6, 8)  # pixels
 # Wider lattices would leave a scene of 100 pixels too few independent patches to show the spread.
 _SPACINGS = (1.5, 2.0, 2.7, 3.6, 4.8, 6.5, 9.0)
 _STEPS = 50  # of the grid on which each octave's part of the variance is sought
-REACH = 0.85  # a lattice's correlation is close to exp(-(lag / (reach * spacing))²)
+REACH = 0.78  # a lattice's correlation is close to exp(-(lag / (reach * spacing))²)
 _PRIOR_PAIRS = 5.0  # of uncorrelated pixels, which keep a rare material's estimate modest
 _ROUNDS = 6
 _SEEDS = (100, 101, 102)

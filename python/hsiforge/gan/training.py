@@ -52,13 +52,13 @@ def train(
     record = {"preset": preset, "seed": seed, **dataclasses.asdict(schedule)}
 
     with (
-        _one_thread(),
+        one_thread(),
         torch.enable_grad(),
         progress_bar("Training", schedule.epochs, progress) as show,
     ):
         random.manual_seed(_epoch_seed(seed, 0))
         model = kind(pixels, random)
-        trainer = _Trainer(model, schedule)
+        trainer = Trainer(model, schedule)
         job = files.fingerprint(pixels._asdict(), json.dumps(record))
         path = None if checkpoint is None else Path(checkpoint).expanduser()
         done = trainer.resume(path, job) if path and path.exists() else 0
@@ -87,7 +87,7 @@ def _epoch_seed(seed: int, epoch: int) -> int:
 
 
 @contextmanager
-def _one_thread() -> Iterator[None]:
+def one_thread() -> Iterator[None]:
     """The networks are too small to gain from threads, whose number would change the result."""
     threads = torch.get_num_threads()
     torch.set_num_threads(1)
@@ -97,7 +97,7 @@ def _one_thread() -> Iterator[None]:
         torch.set_num_threads(threads)
 
 
-class _Trainer:
+class Trainer:
     def __init__(self, model: Model, schedule: Schedule) -> None:
         self.model, self.schedule = model, schedule
         self.averages = [parameter.detach().clone() for parameter in model.parameters]

@@ -1,0 +1,1 @@
+"""Each feature timed beside its peers: python -m benchmarks --help"""
