@@ -30,7 +30,7 @@ class Wavefront {
         vectors_(divide_up(args.width, kLanes<i32>)),
         state_rows_(power_of_two_from(2 * args.radius + 1)),
         word_rows_(power_of_two_from((kStepsPerDraw - 1) * args.radius + 1)),
-        rings_(threads * (kStepsPerDraw - 1), state_rows_ * row_),
+        rings_(threads * (kStepsPerDraw - 1), round_up(state_rows_ * row_ + kSkew, 2 * kSkew)),
         words_(threads, word_rows_ * vectors_),
         parents_(threads * 2, vectors_ * kLanes<i32>) {}
 
@@ -42,7 +42,7 @@ class Wavefront {
     const i32 radius = args_.radius, height = args_.height, ring_mask = state_rows_ - 1;
     const i32 lead = (steps - 1) * radius;
     const auto words_of = [&](i32 y) { return words_[thread] + (y & (word_rows_ - 1)) * vectors_; };
-    const auto ring = [&](int s) { return rings_[thread * (kStepsPerDraw - 1) + s]; };
+    const auto ring = [&](int s) { return rings_[thread * (kStepsPerDraw - 1) + s] + (s % 2 ? 0 : kSkew); };
     for (i32 front = greater(0, top - lead); front < bottom + lead; ++front) {
       if (front < height) draw_row(scene, step, front, words_of(front));
       for (int s = 0; s < steps; ++s) {
@@ -50,15 +50,27 @@ class Wavefront {
         if (y < greater(0, top - margin) || y >= lesser(height, bottom + margin)) continue;
         // Addresses are 32-bit, so in the whole map they count from the window's first row.
         const i32 origin = s == 0 ? greater(0, y - radius) : 0;
-        choose_row(words_of(y), (step + s) % kStepsPerDraw, y, origin, s == 0 ? -1 : ring_mask,
-                   thread);
-        breed_row(s == 0 ? from + origin * row_ : ring(s - 1),
-                  s + 1 == steps ? to + y * row_ : ring(s) + (y & ring_mask) * row_, thread);
+        const T* parents = s == 0 ? from + origin * row_ : ring(s - 1);
+        T* children = s + 1 == steps ? to + y * row_ : ring(s) + (y & ring_mask) * row_;
+        const auto step_row = [&](i32 cell, i32 radius) __attribute__((always_inline)) {
+          choose_row(words_of(y), (step + s) % kStepsPerDraw, y, origin, s == 0 ? -1 : ring_mask, cell, radius, thread);
+          breed_row(parents, children, cell, thread);
+        };
+        // The usual sizes as constants, which turns multiplications into shifts and unrolls a cell.
+        if (radius != 1) {
+          step_row(cell_, radius);
+        } else {
+          cell_ == 4 ? step_row(4, 1) : cell_ == 8 ? step_row(8, 1) : step_row(cell_, 1);
+        }
       }
     }
   }
 
  private:
+  // Half a page. A load stalls behind a store to the same place in another page, so each state
+  // starts this far from the one that it is made from.
+  static constexpr i64 kSkew = 2048 / sizeof(T);
+
   struct Draws {
     Word words[kStepsPerDraw];
   };
@@ -71,33 +83,28 @@ class Wavefront {
     }
   }
 
-  void choose_row(const Draws* draws, int word, i32 y, i32 origin, i32 row_mask, int thread) const {
-    const Rule rule(args_);
+  HD void choose_row(const Draws* draws, int word, i32 y, i32 origin, i32 row_mask, i32 cell, i32 radius, int thread) const {
+    const Rule rule(args_, radius);
     const auto locate = [&](Int row, Int column) {
-      return ((row - origin) & row_mask) * rule.width + column;
+      return ((row - origin) & row_mask) * (rule.width * cell) + column * cell;
     };
     i32 *firsts = parents_[2 * thread], *seconds = parents_[2 * thread + 1];
     Int x = lane_numbers<Int>();
     for (i64 v = 0, end = vectors_; v < end; ++v, x += kLanes<i32>) {
       Int first, second;
       choose_parents(rule, draws[v].words[word], splat<Int>(y), x, locate, first, second);
-      store(firsts + v * kLanes<i32>, first * static_cast<i32>(cell_));
-      store(seconds + v * kLanes<i32>, second * static_cast<i32>(cell_));
+      store(firsts + v * kLanes<i32>, first);
+      store(seconds + v * kLanes<i32>, second);
     }
   }
 
-  void breed_row(const T* from, T* to, int thread) const {
+  HD void breed_row(const T* from, T* to, i64 cell, int thread) const {
     const i32 *firsts = parents_[2 * thread], *seconds = parents_[2 * thread + 1];
-    const auto breed = [=, width = args_.width](i64 cell) __attribute__((always_inline)) {
-      _Pragma("GCC unroll 4") for (i64 x = 0; x < width; ++x) {
-        for (i64 m = 0; m < cell; m += kPackSize) {
-          store(to + x * cell + m,
-                offspring(load<Pack>(from + firsts[x] + m), load<Pack>(from + seconds[x] + m)));
-        }
+    _Pragma("GCC unroll 4") for (i64 x = 0, width = args_.width; x < width; ++x) {
+      for (i64 m = 0; m < cell; m += kPackSize) {
+        store(to + x * cell + m, offspring(load<Pack>(from + firsts[x] + m), load<Pack>(from + seconds[x] + m)));
       }
-    };
-    // The usual sizes as constants, which removes the inner loop.
-    cell_ == 4 ? breed(4) : cell_ == 8 ? breed(8) : cell_ == 12 ? breed(12) : breed(cell_);
+    }
   }
 
   const AutomatonArgs<T>& args_;

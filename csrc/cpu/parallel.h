@@ -3,10 +3,6 @@
 
 #include <new>
 
-#ifdef _OPENMP
-#include <omp.h>
-#endif
-
 #include "math/real.h"
 
 namespace hsiforge::BACKEND {
@@ -19,11 +15,21 @@ template <class Body>
 void parallel_for(int threads, i64 items, Body body) {
 #ifdef _OPENMP
   if (threads > 1 && items > 1) {
-    // Long runs of items, because two threads that touch one new huge page both clear it. Always
-    // the whole team, because libgomp ends the threads that a smaller team leaves out.
-    const i64 run = divide_up(items, 6 * threads);
-#pragma omp parallel for schedule(dynamic, run) num_threads(threads)
-    for (i64 item = 0; item < items; ++item) body(item, omp_get_thread_num());
+    // Runs start long, because two threads that touch one new huge page both clear it, and end
+    // short, so that the threads finish together. A thread's first run is its own, which keeps
+    // repeated passes over the same items in the same caches.
+    const auto run_from = [=](i64 item) { return divide_up(items - item, 4 * threads); };
+    const i64 first_run = run_from(0);
+    i64 next = threads * first_run;
+    // Always the whole team, because libgomp ends the threads that a smaller team leaves out.
+#pragma omp parallel for schedule(static, 1) num_threads(threads)
+    for (int thread = 0; thread < threads; ++thread) {
+      for (i64 item = thread * first_run, run = first_run; item < items;) {
+        for (const i64 end = lesser(items, item + run); item < end; ++item) body(item, thread);
+        run = greater<i64>(1, run_from(__atomic_load_n(&next, __ATOMIC_RELAXED)));
+        item = __atomic_fetch_add(&next, run, __ATOMIC_RELAXED);
+      }
+    }
     return;
   }
 #endif

@@ -158,30 +158,13 @@ HD Simd<float> lesser(Simd<float> a, Simd<float> b) { return X86(min_ps)(a, b); 
 HD Simd<double> lesser(Simd<double> a, Simd<double> b) { return X86(min_pd)(a, b); }
 #endif
 
-HD WideProduct<Simd<u32>> multiply_wide(Simd<u32> a, u32 b) {
-  using Words = Simd<u32>;
-#if defined(NEON)
-  const Words first = (Words)vmull_n_u32(vget_low_u32(a), b);
-  const Words second = (Words)vmull_high_n_u32(a, b);
-  return {vuzp2q_u32(first, second), vuzp1q_u32(first, second)};
-#else
-  using Pairs = Simd<u64>;
-  const auto times_b = [b](Pairs low_halves) {
+HD Simd<u64> multiply_low(Simd<u64> a, u32 b) {
 #if defined(X86)
-    return (Pairs)X86(mul_epu32)((X86_TYPE(i))low_halves, (X86_TYPE(i))splat<Words>(b));
+  return (Simd<u64>)X86(mul_epu32)((X86_TYPE(i))a, (X86_TYPE(i))splat<Simd<u64>>(b));
+#elif defined(NEON)
+  return vmull_n_u32(vmovn_u64(a), b);
 #else
-    return (low_halves & 0xffffffff) * b;
-#endif
-  };
-  const Pairs even = times_b((Pairs)a), odd = times_b((Pairs)a >> 32);
-  const auto interleave = [](Pairs low_halves, Pairs high_halves) {
-#if defined(__AVX2__) && !defined(__AVX512F__)
-    return (Words)_mm256_blend_epi32((__m256i)low_halves, (__m256i)high_halves, 0xaa);
-#else
-    return (Words)((low_halves & 0xffffffff) | (high_halves & 0xffffffff00000000));
-#endif
-  };
-  return {interleave(even >> 32, odd), interleave(even, odd << 32)};
+  return (a & 0xffffffff) * b;
 #endif
 }
 

@@ -32,10 +32,10 @@ struct Rule {
   i32 height, width, radius, mix_below, exchange_below, window, inverse_window;
 
   template <class T>
-  HD explicit Rule(const AutomatonArgs<T>& args)
+  HD Rule(const AutomatonArgs<T>& args, i32 radius)
       : height(args.height),
         width(args.width),
-        radius(args.radius),
+        radius(radius),
         mix_below(args.mix_below),
         exchange_below(args.exchange_below),
         window(2 * radius + 1),

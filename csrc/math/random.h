@@ -14,23 +14,36 @@ struct Stream {
   Stage stage;
 };
 
-// Four independent words for each (position, draw): Philox4x32 with 7 rounds, the fewest that pass
-// BigCrush (Salmon, Moraes, Dror and Shaw 2011).
-template <class Word>
-HD void random_words(const Stream& stream, Word position, Word draw, Word (&words)[4]) {
+// Philox4x32 with 7 rounds, the fewest that pass BigCrush (Salmon, Moraes, Dror and Shaw 2011).
+// Each word is the low half of a Wide, where products land; the high halves mean nothing.
+template <class Wide>
+HD void philox(const Stream& stream, Wide a, Wide b, Wide (&words)[4]) {
   u32 key0 = static_cast<u32>(stream.seed), key1 = static_cast<u32>(stream.seed >> 32);
-  Word a = position, b = draw, c = splat<Word>(stream.scene);
-  Word d = splat<Word>(stream.scene >> 32 | static_cast<u32>(stream.stage) << 16);
+  Wide c = splat<Wide>(stream.scene);
+  Wide d = splat<Wide>(stream.scene >> 32 | static_cast<u32>(stream.stage) << 16);
   UNROLL for (int round = 0; round < 7; ++round) {
-    const auto first = multiply_wide(a, 0xD2511F53u), second = multiply_wide(c, 0xCD9E8D57u);
-    a = second.high ^ (b ^ key0);
-    b = second.low;
-    c = first.high ^ (d ^ key1);
-    d = first.low;
-    key0 += 0x9E3779B9u;
-    key1 += 0xBB67AE85u;
+    const Wide first = multiply_low(a, 0xD2511F53u), second = multiply_low(c, 0xCD9E8D57u);
+    a = second >> 32 ^ (b ^ key0), b = second;
+    c = first >> 32 ^ (d ^ key1), d = first;
+    key0 += 0x9E3779B9u, key1 += 0xBB67AE85u;
   }
   words[0] = a, words[1] = b, words[2] = c, words[3] = d;
+}
+
+// Four independent words for each (position, draw).
+template <class Word>
+HD void random_words(const Stream& stream, Word position, Word draw, Word (&words)[4]) {
+  if constexpr (Vector<Word>) {
+    using Wide = typename VectorOf<u64, sizeof(Word) / sizeof(u64)>::type;
+    Wide even[4], odd[4];
+    philox(stream, (Wide)position, (Wide)draw, even);
+    philox(stream, (Wide)position >> 32, (Wide)draw >> 32, odd);
+    UNROLL for (int i = 0; i < 4; ++i) words[i] = (Word)((even[i] & 0xffffffff) | odd[i] << 32);
+  } else {
+    u64 wide[4];
+    philox<u64>(stream, position, draw, wide);
+    UNROLL for (int i = 0; i < 4; ++i) words[i] = static_cast<u32>(wide[i]);
+  }
 }
 
 // In (0, 1): the middle of one of 2^23 equal cells, which float holds exactly.

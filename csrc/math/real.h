@@ -101,11 +101,6 @@ struct SineCosine {
   Real sin, cos;
 };
 
-template <class Word>
-struct WideProduct {
-  Word high, low;
-};
-
 // The scalar forms. cpu/elementary.h has the vector ones.
 using std::exp;
 using std::fabs;
@@ -113,10 +108,8 @@ using std::log;
 using std::rint;
 using std::sqrt;
 
-HD WideProduct<u32> multiply_wide(u32 a, u32 b) {
-  const u64 product = static_cast<u64>(a) * b;
-  return {static_cast<u32>(product >> 32), static_cast<u32>(product)};
-}
+// The 64-bit product of the low half of `a` with `b`.
+HD u64 multiply_low(u64 a, u32 b) { return static_cast<u64>(static_cast<u32>(a)) * b; }
 
 HD bool any(bool mask) { return mask; }
 

@@ -13,6 +13,8 @@ from hsiforge.io import read_abundances
 from hsiforge.ops import automaton, draw
 from hsiforge.recipe.stage import Fraction, Job, Sources, Table
 
+_MIXED_REGION = 24  # pixels across
+
 Alpha = Annotated[float, Field(ge=draw.GAMMA_SHAPES[0], le=draw.GAMMA_SHAPES[1])]
 Length = Annotated[float, Field(ge=0, le=fields.MAX_LENGTH)]
 
@@ -76,11 +78,14 @@ class Automaton(_FromFile):
         elif self.start == "noise":
             initial = starts.noise_scenes(*keys)
         else:
-            initial = starts.voronoi_scenes(*keys, self.region_size)
-            if iterations is None and self.until_purity is None and self.region_size is None:
-                # Mixing spreads as the root of time. A patch's small regions would all turn grey.
-                shrink = starts.fitting_region_size(job.size, materials) / starts.USUAL_REGION
-                iterations = round(cellular.ITERATIONS * shrink**2)
+            region = self.region_size or starts.fitting_region_size(job.size, materials)
+            # Mixing spreads as the root of time. So large regions take long to reach a purity, and
+            # a patch's small ones would all turn grey in the usual number of iterations.
+            if self.region_size is None and self.until_purity is not None:
+                region = min(region, _MIXED_REGION)
+            elif self.region_size is None and iterations is None:
+                iterations = round(cellular.ITERATIONS * (region / starts.USUAL_REGION) ** 2)
+            initial = starts.voronoi_scenes(*keys, region)
         rule = self.p_mix, self.p_exchange, self.window
         return cellular.evolve(initial, job.scenes, job.seed, rule, iterations, self.until_purity)
 

@@ -1,5 +1,6 @@
 """The [geometry] table, for Hapke's model."""
 
+from functools import lru_cache
 from typing import Annotated, Literal, NamedTuple
 
 import numpy as np
@@ -78,9 +79,12 @@ class Crater(_Relief):
     depth: float = Field(0.15, ge=1e-4, le=0.5)
 
     def make(self, job: Job, stored: Arrays) -> Angles:
-        return _for_each(
-            job, self._illuminate(relief.bowl(job.size, self.diameter, self.depth).to(job.device))
-        )
+        return _for_each(job, _crater_maps(self, job.size, job.device))
+
+
+@lru_cache(maxsize=2)
+def _crater_maps(crater: Crater, size: tuple[int, int], device: torch.device) -> list[Tensor]:
+    return crater._illuminate(relief.bowl(size, crater.diameter, crater.depth).to(device))
 
 
 class Fractal(_Relief):
