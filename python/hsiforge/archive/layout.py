@@ -20,7 +20,8 @@ FINISHED = "finished"
 SOURCES = "sources/npz"
 
 _BATCH_BYTES = 32 << 20  # of cube, in one file where scenes are small
-_CHUNK_BYTES = 64 << 20  # above which a scene is cut into bands of rows
+# Larger scenes are cut into bands of rows: buffers of this size are reused and stay warm.
+_CHUNK_BYTES = 16 << 20
 _SMALLEST_CHUNK_BYTES = 256 << 10  # below which a chunk costs more to handle than to read
 _FLAGS_PER_CHUNK = 1 << 16
 
@@ -101,7 +102,7 @@ def consolidate(path: Path) -> None:
 
 def _chunking(shape: tuple[int, ...], scene_bytes: int, batch: int) -> dict[str, Any]:
     if scene_bytes > _CHUNK_BYTES:
-        pieces = -(-scene_bytes // _CHUNK_BYTES)
+        pieces = 1 << (scene_bytes // _CHUNK_BYTES).bit_length()
         return {"chunks": (1, -(-shape[0] // pieces), *shape[1:])}
     together = min(batch, 1 << (_SMALLEST_CHUNK_BYTES // scene_bytes).bit_length())
     if together == batch:

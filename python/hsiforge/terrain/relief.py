@@ -46,38 +46,26 @@ def fractal_scenes(
     ).unbind(-1)
     heights = ground * math.tan(math.radians(slope))
     y, x = (torch.arange(side, dtype=torch.float32, device=scenes.device) for side in size)
-    for bearing, offset, drop in draw.uniform(
-        scenes, seed, draw.Stage.CLIFFS, cliffs, 3, 1, 1
-    ).permute(1, 2, 0, 3, 4):
+    y = y[:, None]
+    for bearing, offset, drop in _features(scenes, seed, draw.Stage.CLIFFS, cliffs):
         turn = bearing * (2 * math.pi)
-        across = (y[:, None] - size[0] / 2) * turn.cos() + (x - size[1] / 2) * turn.sin()
+        across = (y - size[0] / 2) * turn.cos() + (x - size[1] / 2) * turn.sin()
         across = across + bends * 0.7 + (offset - 0.5) * (0.6 * min(size))
         heights += (drop + 0.5) * (0.012 * min(size)) * (across * 0.5).tanh()
-    places = draw.uniform(scenes, seed, draw.Stage.CRATERS, craters, 3).tolist()
-    for scene, features in zip(heights, places, strict=True):
-        for row, column, rank in features:
-            _dig(scene, y - row * size[0], x - column * size[1], _crater_radius(rank) * min(size))
+    for row, column, rank in _features(scenes, seed, draw.Stage.CRATERS, craters):
+        # Twice as wide is a quarter as common, as on cratered surfaces.
+        least, most = (radius**-2 for radius in _CRATER_RADII)
+        radius = min(size) / (least - rank * (least - most)).sqrt()
+        reach = ((y - row * size[0]) / radius).square() + ((x - column * size[1]) / radius).square()
+        # A parabolic bowl, and a raised rim that falls away by twice the radius.
+        rim = (4 - reach).clamp_(0, 3).square_().square_().mul_(_RIM / 3**4)
+        heights += reach.sub_(1).clamp_(max=0).add_(rim).mul_(2 * _CRATER_DEPTH * radius)
     return heights
 
 
-def _crater_radius(rank: float) -> float:
-    """Twice as wide is a quarter as common, as on cratered surfaces."""
-    least, most = _CRATER_RADII
-    return float((least**-2 - rank * (least**-2 - most**-2)) ** -0.5)
-
-
-def _dig(heights: Tensor, y: Tensor, x: Tensor, radius: float) -> None:
-    """A parabolic bowl whose raised rim falls away by twice the radius."""
-    rows, columns = (
-        slice(
-            max(0, math.ceil(-float(axis[0]) - 2 * radius)), math.ceil(2 * radius - float(axis[0]))
-        )
-        for axis in (y, x)
-    )
-    reach = (y[rows, None] * y[rows, None] + x[columns] * x[columns]) / radius**2
-    apron = ((4 - reach) / 3).clamp(min=0)
-    profile = torch.where(reach < 1, reach - 1 + _RIM, _RIM * (apron * apron).square())
-    heights[rows, columns] += 2 * radius * _CRATER_DEPTH * profile
+def _features(scenes: Tensor, seed: int, stage: int, count: int) -> Tensor:
+    """Three uniform draws for each feature of each scene, as [count, 3, N, 1, 1]."""
+    return draw.uniform(scenes, seed, stage, count, 3, 1, 1).permute(1, 2, 0, 3, 4)
 
 
 @lru_cache(maxsize=16)
