@@ -58,3 +58,11 @@ generators: build
 	  --truth $(SCENES)/samson/zhu/end3.mat --names soil,tree,water \
 	  --wavelengths $(SCENES)/samson/envi/samson_1.img.hdr
 	$(TRAIN)/urban.safetensors $(SCENES)/urban/urban_crop_hysupp.mat
+
+bench: build
+	$(BIN)/python -m benchmarks
+
+# Uses the Python that is active, with its own torch, and not .venv.
+gpu-check: PATH := $(subst $(BIN):,,$(PATH))
+gpu-check:
+	$(PYTHON) tools/gpu_check.py $(RESULTS)

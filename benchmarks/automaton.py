@@ -54,4 +54,6 @@ def cases(work):
     peers = {"torch.compile": torch_automaton}
     if work.device == "cpu":
         peers["parallel Numba"] = lambda: numba_automaton(start.numpy(), ITERATIONS)
-    yield Case("automaton, 400 iterations", lambda: hf.abundance.automaton(start), peers, tuple(peers))
+    yield Case(
+        "automaton, 400 iterations", lambda: hf.abundance.automaton(start), peers, tuple(peers)
+    )

@@ -20,16 +20,32 @@ def refmod_peers(albedo, angles):
     from refmod import hapke as refmod
 
     i, e, psi = (np.radians(angle.flatten().numpy()) for angle in angles)
-    rays = (np.sin(i), 0 * i, np.cos(i)), (np.sin(e) * np.cos(psi), np.sin(e) * np.sin(psi), np.cos(e)), (0 * i, 0 * i, 1 + 0 * i)
+    rays = (
+        (np.sin(i), 0 * i, np.cos(i)),
+        (np.sin(e) * np.cos(psi), np.sin(e) * np.sin(psi), np.cos(e)),
+        (0 * i, 0 * i, 1 + 0 * i),
+    )
     lobes = refmod.dhg_legendre_coefficients(BASALT[0], 2 * BASALT[1] - 1)
-    fixed = jax.tree.map(lambda each: jax.numpy.asarray(each, "float32"), (lobes, *(np.stack(ray, -1) for ray in rays)))
-    w, theta = jax.numpy.asarray(albedo.flatten(0, 1).T.contiguous().numpy()), float(np.radians(BASALT[4]))
+    fixed = jax.tree.map(
+        lambda each: jax.numpy.asarray(each, "float32"),
+        (lobes, *(np.stack(ray, -1) for ray in rays)),
+    )
+    w, theta = (
+        jax.numpy.asarray(albedo.flatten(0, 1).T.contiguous().numpy()),
+        float(np.radians(BASALT[4])),
+    )
     forward = jax.jit(jax.vmap(lambda band, fixed: refmod.imsa(band, *fixed, theta), (0, None)))
-    observed = jax.jit(jax.vmap(lambda band, fixed: refmod.amsa(band, *fixed, theta), (0, None)))(w, fixed)
+    observed = jax.jit(jax.vmap(lambda band, fixed: refmod.amsa(band, *fixed, theta), (0, None)))(
+        w, fixed
+    )
     state = refmod.prepare_amsa_inversion(*fixed, theta)
     return (
         {"refmod": lambda: forward(w, fixed).block_until_ready()},
-        {"refmod": lambda: jax.block_until_ready([refmod.invert_amsa_precomputed(band, state) for band in observed])},
+        {
+            "refmod": lambda: jax.block_until_ready(
+                [refmod.invert_amsa_precomputed(band, state) for band in observed]
+            )
+        },
     )
 
 
@@ -40,9 +56,14 @@ def cases(work):
     terms = hapke.terms(*angles, *torch.tensor(BASALT, device=work.device))
     reflectance, out = hf.hapke.reflectance(albedo, *model), torch.empty_like(albedo)
     others = refmod_peers(albedo, angles)
-    for name, values, refmod in zip(("reflectance", "albedo"), (albedo, reflectance), others, strict=True):
+    for name, values, refmod in zip(
+        ("reflectance", "albedo"), (albedo, reflectance), others, strict=True
+    ):
         ours, theirs = getattr(hf.hapke, name), getattr(hapke, name)
-        new, into = compiled(theirs), compiled(lambda *given, theirs=theirs: given[0].copy_(theirs(*given[1:])))
+        new, into = (
+            compiled(theirs),
+            compiled(lambda *given, theirs=theirs: given[0].copy_(theirs(*given[1:]))),
+        )
         peers = {"torch.compile": lambda f=new, x=values: f(x, *terms), **refmod}
         yield Case(f"Hapke {name}", lambda f=ours, x=values: f(x, *model), peers, ("refmod",))
         peers = {"torch.compile": lambda f=into, x=values: f(out, x, *terms)}
@@ -50,4 +71,8 @@ def cases(work):
 
     maps, albedos = work.abundances(), work.rand(work.materials, work.bands)
     mixed = compiled(lambda maps, *terms: hapke.reflectance(maps @ albedos, *terms))
-    yield Case("Hapke intimate mixture", lambda: hf.hapke.intimate(maps, albedos, *model), {"torch.compile": lambda: mixed(maps, *terms)})
+    yield Case(
+        "Hapke intimate mixture",
+        lambda: hf.hapke.intimate(maps, albedos, *model),
+        {"torch.compile": lambda: mixed(maps, *terms)},
+    )

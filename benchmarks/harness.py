@@ -56,10 +56,19 @@ def measure(case, device, rounds):
     for name, peer in case.peers.items():
         found = peer()
         if name not in case.unlike:
-            torch.testing.assert_close(found, wanted, rtol=1e-3, atol=1e-4, check_device=False, msg=lambda text, name=name: f"{name}: {text}")
+            torch.testing.assert_close(
+                found,
+                wanted,
+                rtol=1e-3,
+                atol=1e-4,
+                check_device=False,
+                msg=lambda text, name=name: f"{name}: {text}",
+            )
     del wanted
     contestants = {"hsiforge": case.ours, **case.peers}
-    repeats = {name: max(1, int(0.03 / _seconds(each, 1, device))) for name, each in contestants.items()}
+    repeats = {
+        name: max(1, int(0.03 / _seconds(each, 1, device))) for name, each in contestants.items()
+    }
     times = {name: [] for name in contestants}
     for _ in range(rounds):
         for name, each in contestants.items():

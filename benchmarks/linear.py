@@ -16,15 +16,30 @@ def cases(work):
     cube = work.rand(*work.image, work.bands)
     out = torch.empty_like(cube)
     yield Case("mix, shared", lambda: hf.mix(maps, shared), {"matmul": lambda: maps @ shared})
-    yield Case("mix, shared, out=", lambda: hf.mix(maps, shared, out), {"matmul": lambda: torch.matmul(maps, shared, out=out)})
+    yield Case(
+        "mix, shared, out=",
+        lambda: hf.mix(maps, shared, out),
+        {"matmul": lambda: torch.matmul(maps, shared, out=out)},
+    )
     if work.device == "cpu":
         arrays = maps.numpy(), shared.numpy()
         flat = arrays[0].reshape(-1, work.materials)
-        yield Case("mix, shared, NumPy", lambda: hf.mix(*arrays), {"NumPy": lambda: (flat @ arrays[1]).reshape(cube.shape)})
+        yield Case(
+            "mix, shared, NumPy",
+            lambda: hf.mix(*arrays),
+            {"NumPy": lambda: (flat @ arrays[1]).reshape(cube.shape)},
+        )
 
     own = work.rand(*maps.shape, work.bands)
-    peers = {"einsum": lambda a, e: torch.einsum("hwr,hwrb->hwb", a, e), "torch.compile": compiled(linear.mix)}
-    yield Case("mix, per pixel", lambda: hf.mix(maps, own), {name: lambda f=f: f(maps, own) for name, f in peers.items()})
+    peers = {
+        "einsum": lambda a, e: torch.einsum("hwr,hwrb->hwb", a, e),
+        "torch.compile": compiled(linear.mix),
+    }
+    yield Case(
+        "mix, per pixel",
+        lambda: hf.mix(maps, own),
+        {name: lambda f=f: f(maps, own) for name, f in peers.items()},
+    )
     yield Case(
         "mix, per pixel, with gradients",
         lambda: with_gradients(hf.mix, cube, maps, own),
@@ -36,9 +51,18 @@ def cases(work):
         yield Case(
             f"TV of {name}, with gradient",
             lambda dims=dims: with_gradients(lambda x: hf.total_variation(x, dims), None, cube),
-            {"torch.compile": lambda dims=dims: with_gradients(lambda x: variation(x, dims), None, cube)},
+            {
+                "torch.compile": lambda dims=dims: with_gradients(
+                    lambda x: variation(x, dims), None, cube
+                )
+            },
         )
 
     sigma, scenes = work.rand(1, work.bands), torch.arange(1, device=work.device)
     peers = {"normal_": out.normal_}
-    yield Case("noise, in place", lambda: add_noise_(cube[None], sigma, None, scenes, 0), peers, tuple(peers))
+    yield Case(
+        "noise, in place",
+        lambda: add_noise_(cube[None], sigma, None, scenes, 0),
+        peers,
+        tuple(peers),
+    )

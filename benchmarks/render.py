@@ -13,7 +13,9 @@ CHUNK = 512
 def random_generator(work, widths, slopes, **more):
     """Speed does not depend on the weights, and random ones serve any bands and materials."""
     sizes = zip(widths, [*widths[1:], work.bands], strict=True)
-    layers = [(torch.randn(work.materials, n, m) / n, torch.rand(work.materials, m)) for n, m in sizes]
+    layers = [
+        (torch.randn(work.materials, n, m) / n, torch.rand(work.materials, m)) for n, m in sizes
+    ]
     return Generator(layers, slopes, tuple(map(str, range(work.materials))), 0.7, 0.8, **more)
 
 
@@ -30,11 +32,15 @@ def default_generator(work):
 
 def authors_render(work):
     """The network of Palsson et al., on abundances [P, R]."""
-    network = nn.Sequential(
-        *(nn.Linear(paper.LATENT + work.materials, 16), nn.LeakyReLU(0.2, inplace=True)),
-        *(nn.Linear(16, 64), nn.LeakyReLU(0.2, inplace=True)),
-        *(nn.Linear(64, work.bands), nn.LeakyReLU(0.05, inplace=True)),
-    ).to(work.device).requires_grad_(False)
+    network = (
+        nn.Sequential(
+            *(nn.Linear(paper.LATENT + work.materials, 16), nn.LeakyReLU(0.2, inplace=True)),
+            *(nn.Linear(16, 64), nn.LeakyReLU(0.2, inplace=True)),
+            *(nn.Linear(64, work.bands), nn.LeakyReLU(0.05, inplace=True)),
+        )
+        .to(work.device)
+        .requires_grad_(False)
+    )
     one_hot, mass = torch.eye(work.materials, device=work.device), math.erf(0.7 / math.sqrt(2))
 
     def render(shares):

@@ -19,7 +19,10 @@ COUNT = 16
 def cases(work):
     for name in preset_names():
         recipe, indices = hf.Recipe.load(name, size=work.size), itertools.count()
-        yield Case(f"scene, {name}", lambda recipe=recipe, indices=indices: recipe.scene(next(indices), work.device))
+        yield Case(
+            f"scene, {name}",
+            lambda recipe=recipe, indices=indices: recipe.scene(next(indices), work.device),
+        )
 
     patches = hf.SceneDataset(hf.Recipe.load("jasper", size=32), 10**6, work.device)
     batches = iter(DataLoader(patches, batch_size=64))
@@ -36,4 +39,7 @@ def cases(work):
         archive = hf.open_archive(path)
         yield Case("read a stored scene", lambda: archive[3])
     command = Path(sys.executable).with_name("hsiforge")
-    yield Case("hsiforge --help", lambda: subprocess.run([command, "--help"], capture_output=True, check=True))
+    yield Case(
+        "hsiforge --help",
+        lambda: subprocess.run([command, "--help"], capture_output=True, check=True),
+    )

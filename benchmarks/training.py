@@ -16,8 +16,12 @@ def eager_step(real, labels):
         *(nn.Linear(16, 64), nn.Dropout(0.1), nn.LeakyReLU(0.2)),
         *(nn.Linear(64, bands), nn.LeakyReLU(0.05)),
     ).to(device)
-    critic = nn.Sequential(nn.Linear(bands + materials, 64), nn.Dropout(0.2), nn.LeakyReLU(0.2), nn.Linear(64, 1)).to(device)
-    for_generator, for_critic = (torch.optim.Adam(net.parameters(), 2e-4, (0.5, 0.99)) for net in (generator, critic))
+    critic = nn.Sequential(
+        nn.Linear(bands + materials, 64), nn.Dropout(0.2), nn.LeakyReLU(0.2), nn.Linear(64, 1)
+    ).to(device)
+    for_generator, for_critic = (
+        torch.optim.Adam(net.parameters(), 2e-4, (0.5, 0.99)) for net in (generator, critic)
+    )
 
     def draw():
         rows = torch.randint(count, [paper.BATCH], device=device)
@@ -32,7 +36,9 @@ def eager_step(real, labels):
             scores = [critic(torch.cat([each, label], 1)) for each in (true, fake, between)]
             (slopes,) = torch.autograd.grad(scores[2].sum(), between, create_graph=True)
             for_critic.zero_grad()
-            (scores[1].mean() - scores[0].mean() + 10 * (slopes.norm(dim=1) - 1).square().mean()).backward()
+            (
+                scores[1].mean() - scores[0].mean() + 10 * (slopes.norm(dim=1) - 1).square().mean()
+            ).backward()
             for_critic.step()
         _, fake, label = draw()
         for_generator.zero_grad()
@@ -43,7 +49,10 @@ def eager_step(real, labels):
 
 
 def cases(work):
-    real, labels = torch.rand(6000, work.bands), torch.eye(work.materials)[torch.arange(6000) % work.materials]
+    real, labels = (
+        torch.rand(6000, work.bands),
+        torch.eye(work.materials)[torch.arange(6000) % work.materials],
+    )
     pixels = Pixels(real.double(), labels.double(), torch.ones(60, 100, dtype=torch.bool))
     model = paper.PaperModel(pixels, torch.Generator(work.device))
     trainer = training.Trainer(model, model.schedule)

@@ -21,5 +21,8 @@ def automaton(maps, seed, scene, steps, p_mix=0.2, p_exchange=0.5, window=3):
 
 def voronoi(sites, height, width, materials):
     """From any sites [K, 3]: row, column, material."""
-    dy, dx = torch.arange(height)[:, None, None] - sites[:, 0], torch.arange(width)[:, None] - sites[:, 1]
+    dy, dx = (
+        torch.arange(height)[:, None, None] - sites[:, 0],
+        torch.arange(width)[:, None] - sites[:, 1],
+    )
     return torch.eye(materials)[sites[(dy**2 + dx**2).argmin(-1), 2]]

@@ -12,7 +12,9 @@ def terms(incidence, emergence, azimuth, b, c, h, b0, roughness):
     q = (psi / 2).sin() ** 2
     sin2_half_g = ((i - e) / 2).sin() ** 2 + q * i.sin() * e.sin()
     cos_g, tan_half_g = 1 - 2 * sin2_half_g, (sin2_half_g / (1 - sin2_half_g)).sqrt()
-    phase = (1 - b**2) * (c / (1 - 2 * b * cos_g + b**2) ** 1.5 + (1 - c) / (1 + 2 * b * cos_g + b**2) ** 1.5)
+    phase = (1 - b**2) * (
+        c / (1 - 2 * b * cos_g + b**2) ** 1.5 + (1 - c) / (1 + 2 * b * cos_g + b**2) ** 1.5
+    )
     opposition = torch.where(h > 0, b0 * h / (h + tan_half_g), 0)
 
     chi, f = 1 / (1 + math.pi * t**2).sqrt(), torch.exp(-2 * (psi / 2).tan().abs())
@@ -54,7 +56,9 @@ def albedo(r, k, single, x, y, steps=3):
     """For the H of 1981: Newton's method in gamma, from the isotropic closed form."""
     top = (1 + 2 * x) * (1 + 2 * y)
     rho = r / (k * (single - 1 + top))
-    gamma = (((x + y) ** 2 * rho**2 + (1 + 4 * x * y * rho) * (1 - rho)).sqrt() - (x + y) * rho) / (1 + 4 * x * y * rho)
+    gamma = (((x + y) ** 2 * rho**2 + (1 + 4 * x * y * rho) * (1 - rho)).sqrt() - (x + y) * rho) / (
+        1 + 4 * x * y * rho
+    )
     for _ in range(steps):
         inverse = 1 / ((1 + 2 * gamma * x) * (1 + 2 * gamma * y))
         w, product = 1 - gamma * gamma, top * inverse

@@ -11,7 +11,9 @@ def total_variation(x, dims):
 
 def blur(values, taps, dim):
     length, radius = values.shape[dim], len(taps) // 2
-    places = (torch.arange(length)[:, None] + torch.arange(-radius, radius + 1)).clamp(0, length - 1)
+    places = (torch.arange(length)[:, None] + torch.arange(-radius, radius + 1)).clamp(
+        0, length - 1
+    )
     return (values.movedim(dim, -1)[..., places] @ taps).movedim(-1, dim)
 
 

@@ -12,14 +12,21 @@ def philox(counter, key):
     k0, k1 = key
     for _ in range(7):
         first, second = a * 0xD2511F53, c * 0xCD9E8D57  # these wrap, but keep all 64 bits
-        a, b, c, d = (second >> 32 & WORD) ^ b ^ k0, second & WORD, (first >> 32 & WORD) ^ d ^ k1, first & WORD
+        a, b, c, d = (
+            (second >> 32 & WORD) ^ b ^ k0,
+            second & WORD,
+            (first >> 32 & WORD) ^ d ^ k1,
+            first & WORD,
+        )
         k0, k1 = (k0 + 0x9E3779B9) & WORD, (k1 + 0xBB67AE85) & WORD
     return torch.stack([a, b, c, d], -1)
 
 
 def words(seed, scene, stage, position, draw):
     """[..., 4]"""
-    return philox((position, draw, scene & WORD, scene >> 32 | stage << 16), (seed & WORD, seed >> 32))
+    return philox(
+        (position, draw, scene & WORD, scene >> 32 | stage << 16), (seed & WORD, seed >> 32)
+    )
 
 
 def uniform(words):

@@ -9,7 +9,9 @@ from reference import random
 def network(inputs, layers, slopes):
     """Inputs [R, P, code and purity] to spectra [R, P, B]."""
     for (weight, bias), slope in zip(layers, slopes, strict=True):
-        inputs = leaky_relu(torch.baddbmm(bias[:, None].to(inputs), inputs, weight.to(inputs)), slope)
+        inputs = leaky_relu(
+            torch.baddbmm(bias[:, None].to(inputs), inputs, weight.to(inputs)), slope
+        )
     return inputs
 
 
@@ -41,7 +43,9 @@ def inputs(materials, count, height, width, seed, scene, truncation, min_purity,
         ranks = random.uniform(words)
         if texture is not None:
             where = material, pixel // width, pixel % width
-            ranks[:, 0] = torch.special.ndtr(textured(random.normal(words[:, 0]), texture[material], seed, scene, *where))
+            ranks[:, 0] = torch.special.ndtr(
+                textured(random.normal(words[:, 0]), texture[material], seed, scene, *where)
+            )
         each.append(ranks.flatten(1)[:, :count])
     ranks, tail = torch.stack(each), math.erfc(truncation / math.sqrt(2)) / 2
     codes = torch.special.ndtri(tail + ranks[..., :-1] * (1 - 2 * tail))

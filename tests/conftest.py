@@ -5,20 +5,21 @@ from pathlib import Path
 import pytest
 import torch
 from hypothesis import HealthCheck, settings
-from replay import PROCESSORS, replayer
 
+from helpers import unavailable
 from hsiforge import runtime
 from hsiforge.ops import native
+from replay import PROCESSORS, replayer
 
 settings.register_profile(
-    "seeded", derandomize=True, deadline=None, max_examples=40, database=None, suppress_health_check=[HealthCheck.function_scoped_fixture],
+    "seeded",
+    derandomize=True,
+    deadline=None,
+    max_examples=40,
+    database=None,
+    suppress_health_check=[HealthCheck.function_scoped_fixture],
 )
 settings.load_profile("seeded")
-
-
-def unavailable(reason):
-    """CI has everything but a GPU, so there a skip would hide a fault."""
-    (pytest.fail if os.environ.get("CI") else pytest.skip)(reason)
 
 
 @pytest.fixture(autouse=True)

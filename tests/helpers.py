@@ -1,8 +1,15 @@
 import itertools
+import os
 
+import pytest
 import torch
 
 FLOATS = [torch.float32, torch.float64]
+
+
+def unavailable(reason):
+    """CI has everything but a GPU, so there a skip would hide a fault."""
+    (pytest.fail if os.environ.get("CI") else pytest.skip)(reason)
 
 
 def simplex(*shape, dtype=torch.float32):
@@ -13,12 +20,21 @@ def simplex(*shape, dtype=torch.float32):
 def assert_close(found, wanted, single=1e-5, double=1e-12):
     """Against a float64 definition, within the tolerance for the precision of `found`."""
     tolerance = single if found.dtype == torch.float32 else double
-    torch.testing.assert_close(found.detach().cpu().double(), wanted.detach().cpu().double(), rtol=tolerance, atol=tolerance, equal_nan=True)
+    torch.testing.assert_close(
+        found.detach().cpu().double(),
+        wanted.detach().cpu().double(),
+        rtol=tolerance,
+        atol=tolerance,
+        equal_nan=True,
+    )
 
 
 def random_layers(materials, widths):
     return [
-        (torch.randn(materials, inputs, outputs) / inputs**0.5, 0.3 * torch.randn(materials, outputs))
+        (
+            torch.randn(materials, inputs, outputs) / inputs**0.5,
+            0.3 * torch.randn(materials, outputs),
+        )
         for inputs, outputs in itertools.pairwise(widths)
     ]
 

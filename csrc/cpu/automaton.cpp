@@ -42,7 +42,9 @@ class Wavefront {
     const i32 radius = args_.radius, height = args_.height, ring_mask = state_rows_ - 1;
     const i32 lead = (steps - 1) * radius;
     const auto words_of = [&](i32 y) { return words_[thread] + (y & (word_rows_ - 1)) * vectors_; };
-    const auto ring = [&](int s) { return rings_[thread * (kStepsPerDraw - 1) + s] + (s % 2 ? 0 : kSkew); };
+    const auto ring = [&](int s) {
+      return rings_[thread * (kStepsPerDraw - 1) + s] + (s % 2 ? 0 : kSkew);
+    };
     for (i32 front = greater(0, top - lead); front < bottom + lead; ++front) {
       if (front < height) draw_row(scene, step, front, words_of(front));
       for (int s = 0; s < steps; ++s) {
@@ -53,7 +55,8 @@ class Wavefront {
         const T* parents = s == 0 ? from + origin * row_ : ring(s - 1);
         T* children = s + 1 == steps ? to + y * row_ : ring(s) + (y & ring_mask) * row_;
         const auto step_row = [&](i32 cell, i32 radius) __attribute__((always_inline)) {
-          choose_row(words_of(y), (step + s) % kStepsPerDraw, y, origin, s == 0 ? -1 : ring_mask, cell, radius, thread);
+          choose_row(words_of(y), (step + s) % kStepsPerDraw, y, origin, s == 0 ? -1 : ring_mask,
+                     cell, radius, thread);
           breed_row(parents, children, cell, thread);
         };
         // The usual sizes as constants, which turns multiplications into shifts and unrolls a cell.
@@ -83,7 +86,8 @@ class Wavefront {
     }
   }
 
-  HD void choose_row(const Draws* draws, int word, i32 y, i32 origin, i32 row_mask, i32 cell, i32 radius, int thread) const {
+  HD void choose_row(const Draws* draws, int word, i32 y, i32 origin, i32 row_mask, i32 cell,
+                     i32 radius, int thread) const {
     const Rule rule(args_, radius);
     const auto locate = [&](Int row, Int column) {
       return ((row - origin) & row_mask) * (rule.width * cell) + column * cell;
@@ -102,7 +106,8 @@ class Wavefront {
     const i32 *firsts = parents_[2 * thread], *seconds = parents_[2 * thread + 1];
     _Pragma("GCC unroll 4") for (i64 x = 0, width = args_.width; x < width; ++x) {
       for (i64 m = 0; m < cell; m += kPackSize) {
-        store(to + x * cell + m, offspring(load<Pack>(from + firsts[x] + m), load<Pack>(from + seconds[x] + m)));
+        store(to + x * cell + m,
+              offspring(load<Pack>(from + firsts[x] + m), load<Pack>(from + seconds[x] + m)));
       }
     }
   }

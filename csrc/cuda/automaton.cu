@@ -108,7 +108,8 @@ void automaton(const AutomatonArgs<T>& args, const Launch& launch) {
     pass.down = divide_up(args.height, kSide - 2 * pass.rim);
     pass.aligned = row_alignment<T>(args.materials, pass.from, pass.to) == 16;
     const i64 squares = args.count * pass.down * pass.across * pass.slices;
-    launch_blocks(launch, squares, automaton_kernel<T>, args, Rule(args, args.radius), pass, squares);
+    launch_blocks(launch, squares, automaton_kernel<T>, args, Rule(args, args.radius), pass,
+                  squares);
   }
 }
 

@@ -12,10 +12,14 @@ SEED = 2**40 + 5
 
 def compare(maps, first, steps, *rule):
     scenes = [7, 2**45 + 1, 0][: len(maps)]
-    found = automaton(maps, torch.tensor(scenes, dtype=torch.int64, device=maps.device), SEED, first, steps, *rule)
+    found = automaton(
+        maps, torch.tensor(scenes, dtype=torch.int64, device=maps.device), SEED, first, steps, *rule
+    )
     assert found.shape == maps.shape
     for mine, start, scene in zip(found.cpu(), maps.cpu(), scenes, strict=True):
-        assert torch.equal(mine, abundance.automaton(start, SEED, scene, range(first, first + steps), *rule))
+        assert torch.equal(
+            mine, abundance.automaton(start, SEED, scene, range(first, first + steps), *rule)
+        )
 
 
 @pytest.mark.parametrize("dtype", FLOATS)
@@ -38,7 +42,11 @@ def test_equals_the_definition_to_the_bit(device, dtype, shape, first, steps, wi
 
 @given(
     st.tuples(st.integers(1, 3), st.integers(1, 40), st.integers(1, 40), st.integers(1, 13)),
-    st.integers(0, 9), st.integers(0, 9), st.floats(0, 1), st.floats(0, 1), st.integers(1, 15),
+    st.integers(0, 9),
+    st.integers(0, 9),
+    st.floats(0, 1),
+    st.floats(0, 1),
+    st.integers(1, 15),
 )
 def test_any_setting(shape, first, steps, p_mix, rest, radius):
     compare(simplex(*shape), first, steps, p_mix, (1 - p_mix) * rest, 2 * radius + 1)

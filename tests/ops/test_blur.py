@@ -12,7 +12,10 @@ from reference import linear
 )
 def test_equals_the_definition(device, shape, dim, taps):
     values, taps = torch.rand(shape), torch.rand(taps)
-    assert_close(blur(values.to(device), taps.to(device), dim), linear.blur(values.double(), taps.double(), dim))
+    assert_close(
+        blur(values.to(device), taps.to(device), dim),
+        linear.blur(values.double(), taps.double(), dim),
+    )
 
 
 def test_op():

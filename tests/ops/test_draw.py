@@ -12,11 +12,17 @@ from reference import random
     ("counter", "key", "answer"),
     [
         ("0 0 0 0", "0 0", "5f6fb709 0d893f64 4f121f81 4f730a48"),
-        ("243f6a88 85a308d3 13198a2e 03707344", "a4093822 299f31d0", "4dfccaba 190a87f0 c47362ba b6b5242a"),
+        (
+            "243f6a88 85a308d3 13198a2e 03707344",
+            "a4093822 299f31d0",
+            "4dfccaba 190a87f0 c47362ba b6b5242a",
+        ),
     ],
 )
 def test_the_definition_gives_random123s_known_answers(counter, key, answer):
-    counter, key, answer = ([int(word, 16) for word in text.split()] for text in (counter, key, answer))
+    counter, key, answer = (
+        [int(word, 16) for word in text.split()] for text in (counter, key, answer)
+    )
     assert random.philox(counter, key).tolist() == answer
 
 

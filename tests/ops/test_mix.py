@@ -46,15 +46,22 @@ def test_any_shape(pixels, materials, bands, shared):
 
 @pytest.mark.parametrize("leading", [(), (2, 3), (2, 1)])
 def test_second_derivatives(leading):
-    inputs = [torch.rand(shape, dtype=torch.float64, requires_grad=True) for shape in ((2, 3, 2), (*leading, 2, 3))]
+    inputs = [
+        torch.rand(shape, dtype=torch.float64, requires_grad=True)
+        for shape in ((2, 3, 2), (*leading, 2, 3))
+    ]
     assert torch.autograd.gradgradcheck(hf.mix, inputs)
 
 
 def test_ops():
     weights, spectra = torch.rand(5, 3, requires_grad=True), torch.rand(5, 3, 9, requires_grad=True)
     check_op(torch.ops.hsiforge.mix.default, weights, spectra)
-    check_op(torch.ops.hsiforge.mix_transposed.default, torch.rand(5, 9, requires_grad=True), spectra)
-    check_op(torch.ops.hsiforge.mix_out.default, weights.detach(), spectra.detach(), torch.zeros(5, 9))
+    check_op(
+        torch.ops.hsiforge.mix_transposed.default, torch.rand(5, 9, requires_grad=True), spectra
+    )
+    check_op(
+        torch.ops.hsiforge.mix_out.default, weights.detach(), spectra.detach(), torch.zeros(5, 9)
+    )
 
 
 def test_public_functions_compile_whole_with_the_default_compiler():

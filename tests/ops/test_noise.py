@@ -13,7 +13,13 @@ def test_equals_the_definition(device, shape, with_photons):
     count, height, width, bands = shape
     clean, (sigma, photon) = torch.rand(shape) - 0.1, torch.rand(2, count, bands)
     cube = clean.to(device, copy=True)
-    add_noise_(cube, sigma.to(device), photon.to(device) if with_photons else None, torch.arange(count, device=device) + 4, 9)
+    add_noise_(
+        cube,
+        sigma.to(device),
+        photon.to(device) if with_photons else None,
+        torch.arange(count, device=device) + 4,
+        9,
+    )
     for n in range(count):
         variance = sigma[n].double() ** 2 + with_photons * photon[n] * clean[n].clamp(min=0)
         noise = random.noise(9, n + 4, height * width, bands).view(shape[1:])
@@ -30,4 +36,6 @@ def test_is_normal_and_white_along_every_axis():
 
 
 def test_op():
-    check_op(add_noise_, torch.rand(2, 3, 4, 5), torch.rand(2, 5), torch.rand(2, 5), torch.arange(2), 0)
+    check_op(
+        add_noise_, torch.rand(2, 3, 4, 5), torch.rand(2, 5), torch.rand(2, 5), torch.arange(2), 0
+    )

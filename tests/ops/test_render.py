@@ -22,21 +22,34 @@ def compare(device, count, height, width, materials, widths, truncation, extras)
     maps *= torch.rand_like(maps) > 0.3
     scenes, scale, sigma, texture = [5, 2**33][:count], None, None, None
     if extras:
-        scale, sigma, texture = 2 * torch.rand_like(maps), torch.rand(count, widths[-1]), random_texture(materials)
+        scale, sigma, texture = (
+            2 * torch.rand_like(maps),
+            torch.rand(count, widths[-1]),
+            random_texture(materials),
+        )
 
     def run(*inputs):
-        tensors = (*inputs, torch.tensor(scenes, dtype=torch.int64), texture, render.pack_weights(layers))
+        tensors = (
+            *inputs,
+            torch.tensor(scenes, dtype=torch.int64),
+            texture,
+            render.pack_weights(layers),
+        )
         placed = (None if tensor is None else tensor.to(device) for tensor in tensors)
         return render.render(*placed, height, width, SEED, truncation, 0.7, widths, slopes)
 
     cube, apart = run(maps, scale, sigma), run(None, scale, None)
     assert cube.shape == (count, height, width, widths[-1])
     for n, scene in enumerate(scenes if cube.numel() else []):
-        spectra = reference.render.pixel_endmembers(layers, slopes, height, width, SEED, scene, truncation, 0.7, texture)
+        spectra = reference.render.pixel_endmembers(
+            layers, slopes, height, width, SEED, scene, truncation, 0.7, texture
+        )
         spectra = spectra * scale[n, ..., None] if extras else spectra
         wanted = linear.mix(maps[n].double(), spectra)
         if extras:
-            wanted += sigma[n] * random.noise(SEED, scene, height * width, widths[-1]).view(wanted.shape)
+            wanted += sigma[n] * random.noise(SEED, scene, height * width, widths[-1]).view(
+                wanted.shape
+            )
         assert_close(apart[n], spectra)
         assert_close(cube[n], wanted)
 
@@ -58,8 +71,13 @@ def test_equals_the_definition(device, count, height, width, materials, widths, 
 
 
 @given(
-    st.integers(1, 20), st.integers(1, 20), st.integers(1, 6),
-    st.lists(st.integers(1, 64), min_size=2, max_size=4), st.integers(1, 300), st.floats(0, 1.5), st.booleans(),
+    st.integers(1, 20),
+    st.integers(1, 20),
+    st.integers(1, 6),
+    st.lists(st.integers(1, 64), min_size=2, max_size=4),
+    st.integers(1, 300),
+    st.floats(0, 1.5),
+    st.booleans(),
 )
 def test_any_shape(height, width, materials, widths, bands, truncation, extras):
     compare("cpu", 1, height, width, materials, [*widths, bands], truncation, extras)
@@ -87,7 +105,9 @@ def test_a_pixels_code_is_truncated_normal_with_or_without_texture(truncation, t
 def test_texture_has_the_correlation_that_its_fit_assumes(dim):
     from hsiforge.gan.texture import REACH
 
-    texture = render.pack_texture(torch.tensor([[8.0, 3.0]]), torch.tensor([[[0.9] * 4, [0.0] * 4]]))
+    texture = render.pack_texture(
+        torch.tensor([[8.0, 3.0]]), torch.tensor([[[0.9] * 4, [0.0] * 4]])
+    )
     field = codes(256, 50.0, texture, 4)[..., :4]
     for lag in 1, 2, 4, 8:
         found = (field.narrow(dim, lag, 240) * field.narrow(dim, 0, 240)).mean()

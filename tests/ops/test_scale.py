@@ -15,7 +15,10 @@ def patch(materials):
 def test_equals_the_definition(device, shape):
     inputs = simplex(*shape), *patch(shape[-1])
     inputs[0][..., 1::3] = 0
-    assert_close(scale(*(each.to(device) for each in inputs)), linear.scale(*(each.double() for each in inputs)))
+    assert_close(
+        scale(*(each.to(device) for each in inputs)),
+        linear.scale(*(each.double() for each in inputs)),
+    )
 
 
 def test_op():

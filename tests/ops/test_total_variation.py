@@ -19,9 +19,14 @@ CASES = [
 
 def compare(x, dims):
     exact = x.detach().cpu().double().requires_grad_()
-    found, wanted = hf.total_variation(x.requires_grad_(), dims), linear.total_variation(exact, dims)
+    found, wanted = (
+        hf.total_variation(x.requires_grad_(), dims),
+        linear.total_variation(exact, dims),
+    )
     assert_close(found, wanted, single=1e-6)
-    assert_close(*torch.autograd.grad(1.5 * found, x), *torch.autograd.grad(1.5 * wanted, exact), 0, 0)
+    assert_close(
+        *torch.autograd.grad(1.5 * found, x), *torch.autograd.grad(1.5 * wanted, exact), 0, 0
+    )
 
 
 @pytest.mark.parametrize("dtype", FLOATS)

@@ -7,13 +7,20 @@ from reference import abundance
 
 
 def random_sites(height, width, square):
-    corners = torch.stack(torch.meshgrid(torch.arange(0, height, square), torch.arange(0, width, square), indexing="ij"), -1)
+    corners = torch.stack(
+        torch.meshgrid(
+            torch.arange(0, height, square), torch.arange(0, width, square), indexing="ij"
+        ),
+        -1,
+    )
     room = (torch.tensor([height, width]) - corners).clamp(max=square)
     places = corners + (torch.rand(2, *corners.shape) * room).long()
     return torch.cat([places, torch.randint(5, (*places.shape[:-1], 1))], -1)
 
 
-@pytest.mark.parametrize(("height", "width", "square"), [(61, 83, 7), (40, 45, 19), (5, 9, 1), (1, 1, 64)])
+@pytest.mark.parametrize(
+    ("height", "width", "square"), [(61, 83, 7), (40, 45, 19), (5, 9, 1), (1, 1, 64)]
+)
 def test_equals_a_search_of_all_sites(device, height, width, square):
     sites = random_sites(height, width, square)
     found = voronoi(sites.to(device), height, width, 5, square).cpu()

@@ -1,5 +1,6 @@
 """Reads an archive."""
 
+import itertools
 from collections.abc import Iterator
 from functools import cached_property, partial
 from pathlib import Path
@@ -17,7 +18,6 @@ from hsiforge.recipe.stage import Sources
 from hsiforge.scene import AXES, Scene
 
 _ALWAYS = ("cube", "mask", "abundances", "endmembers")
-_MAY_HOLD_NAN = ("incidence", "emergence", "azimuth")
 
 
 def open_archive(path: storage.PathLike) -> "Archive":
@@ -95,17 +95,21 @@ class Archive:
         return f"Archive({str(self.path)!r}, scenes={len(self)})"
 
     def _read(self, name: str, index: int) -> Tensor:
+        array = self._fields[name]
+        # Zarr would read a lost file as the fill value.
+        grid = array.shards or array.chunks
+        places = (
+            range(-(-side // step)) for side, step in zip(array.shape[1:], grid[1:], strict=True)
+        )
+        for place in itertools.product([index // grid[0]], *places):
+            if not (file := self.path / name / array.metadata.encode_chunk_key(place)).is_file():
+                raise ValueError(f"the {name} of scene {index} is damaged: {file} is missing")
         try:
-            values = torch.from_numpy(np.asarray(self._fields[name][index]))
+            return torch.from_numpy(np.asarray(array[index]))
         except (ValueError, RuntimeError) as error:
             raise ValueError(
                 f"the {name} of scene {index} in {self.path} is damaged: {error}"
             ) from None
-        # A lost chunk reads as NaN, which generated scenes do not hold; each spans whole rows.
-        corners = values.reshape(len(values), -1)[:, 0] if values.ndim else values
-        if name not in _MAY_HOLD_NAN and corners.isnan().any():
-            raise ValueError(f"the {name} of scene {index} in {self.path} has lost a file")
-        return values
 
 
 def _pixel_endmembers(archive: Archive, index: int) -> Tensor:

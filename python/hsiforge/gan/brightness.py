@@ -9,7 +9,7 @@ from hsiforge.ops.scale import scale as apply_scale
 
 LOG_BOUND = 2.3  # scales stay between about 1/10 and 10
 _WARP_BOUND = 1.5
-_RIDGE = 1e-3  # pulls scales to 1 on the mixtures that the scene does not show
+_RIDGE = 2e-3  # pulls scales to 1 on the mixtures that the scene does not show
 _ANCHOR = 0.5  # pulls each spectrum's shape to that of its pure pixels
 _MOST_PIXELS = 20_000
 

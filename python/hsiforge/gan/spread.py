@@ -1,14 +1,18 @@
 """Fits each material's covariance so that, once mixed, the scene's pure and mixed pixels have theirs."""
 
+import dataclasses
 from typing import NamedTuple
 
 import torch
 from torch import Tensor
-from torch.nn.functional import pad
+from torch.nn.functional import normalize, pad
 
+from hsiforge.gan.generator import Generator
 from hsiforge.gan.model import Pixels, minimise
+from hsiforge.gan.realism import mean_angle
 
 _RANK = 48  # of a class's real covariance, as far as it is matched
+_MOST_ANGLE = 1.1  # times the real pixels'
 _RIDGE = 0.04  # holds each material near the fit to its own pure pixels
 
 
@@ -106,3 +110,17 @@ def fit(pixels: Pixels, means: Tensor, shares: Tensor, rank: int) -> tuple[Tenso
     return means + moved[:, 0], torch.stack(
         [axes * size[:, None] for axes, size in ordered]
     ) * rank**0.5
+
+
+def restrained(generator: Generator, pixels: Pixels) -> Generator:
+    """The generator with each material's changes of shape shrunk, where its samples stray further
+    from its mean than the real pixels do. Mixed pixels can ask that of a rare material."""
+    narrowings = []
+    for material, mean in enumerate(generator.endmembers().double()):
+        allowed = _MOST_ANGLE * mean_angle(pixels.spectra[pixels.purest(material)], mean)
+        found = mean_angle(generator.sample(material, 8192).double(), mean)
+        kept, along = min(1, allowed / max(found, 1e-12)), normalize(mean, dim=0)
+        narrowings.append(kept * torch.eye(len(mean)) + (1 - kept) * along.outer(along))
+    (weight, bias), narrowing = generator.layers[-1], torch.stack(narrowings).float()
+    head = weight @ narrowing, (bias[:, None] @ narrowing)[:, 0]
+    return dataclasses.replace(generator, layers=[*generator.layers[:-1], head])

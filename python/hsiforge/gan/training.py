@@ -12,7 +12,7 @@ import torch
 from torch import Tensor
 
 from hsiforge import checks, runtime, storage
-from hsiforge.gan import files, texture
+from hsiforge.gan import files, spread, texture
 from hsiforge.gan.generator import Generator
 from hsiforge.gan.model import Model, Pixels, Schedule
 from hsiforge.gan.paper import PaperModel
@@ -78,7 +78,7 @@ def train(
             **model.export(), names=names, wavelengths=real.wavelengths, training=record
         )
         if isinstance(model, RealisticModel):
-            generator = texture.fit(generator, pixels, model)
+            generator = texture.fit(spread.restrained(generator, pixels), pixels, model)
     return generator
 
 

@@ -51,17 +51,13 @@ def read_scene(
     stated = checks.size(size) if size is not None else main.size() or other.size()
 
     cube = main.cube(given.get("cube"))
-    if cube.ndim == 2:
-        known = other.abundances(None, given.get("abundances"))
-        stated = stated or (known.shape[:2] if known is not None and known.ndim == 3 else None)
-        pixels = math.prod(stated) if stated else None if known is None else len(known)
-        # Pixels outnumber bands unless something says otherwise.
-        along_rows = cube.shape[0] == pixels or (
-            cube.shape[1] != pixels and cube.shape[0] > cube.shape[1]
-        )
-        cube = _unflatten(cube if along_rows else cube.T, main, stated, order)
-    elif stated and cube.shape[:2] != stated and cube.shape[1:] == stated:
+    known = other.abundances(None, given.get("abundances"))
+    stated = stated or (known.shape[:2] if known is not None and known.ndim == 3 else None)
+    pixels = math.prod(stated) if stated else None if known is None else len(known)
+    if _has_bands_first(cube.shape, pixels):
         cube = np.moveaxis(cube, 0, -1)
+    if cube.ndim == 2:
+        cube = _unflatten(cube, main, stated, order)
     cube = np.ascontiguousarray(cube, np.float64 if cube.itemsize > 4 else np.float32)
     cube = np.where(np.abs(cube) < FILL, cube, np.nan)
 
@@ -116,6 +112,13 @@ def _open(path: storage.PathLike) -> Variables:
 
 def _tensor(values: Values) -> Tensor:
     return torch.from_numpy(np.ascontiguousarray(values, np.float32))
+
+
+def _has_bands_first(shape: tuple[int, ...], pixels: int | None) -> bool:
+    """Unless the number of pixels says otherwise, images end in bands and lists are longer in pixels."""
+    if pixels in (math.prod(shape[:-1]), math.prod(shape[1:])):
+        return pixels != math.prod(shape[:-1]) or (shape[0] == shape[-1] and len(shape) == 2)
+    return len(shape) == 2 and shape[0] < shape[1]
 
 
 def _usual_order(file: Variables, order: str | None) -> pixel_order.Order:

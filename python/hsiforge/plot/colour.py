@@ -39,7 +39,7 @@ def literal(text: str) -> str:
 
 def show_image(axes: Axes, image: Any, title: str, **style: Any) -> Any:
     axes.set(title=literal(title), xticks=[], yticks=[])
-    return axes.imshow(image, **style)
+    return axes.imshow(np.asarray(image), **style)
 
 
 def spectral_axis(scene: Scene) -> tuple[Values, Values, str]:

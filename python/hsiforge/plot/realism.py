@@ -19,6 +19,7 @@ def realism_figure(real: Scene, results: Mapping[str, Realism]) -> Figure:
     figure = Figure(figsize=(12, 4.6 + 2.8 * rows), layout="constrained")
     parts = figure.add_gridspec(2, 1, height_ratios=[4.4, 2.8 * rows + 0.3])
     top, bottom = figure.add_subfigure(parts[0]), figure.add_subfigure(parts[1])
+    top.suptitle(" ", fontsize=4)  # or the two-line titles touch the edge
     pictures = top.subplots(1, 1 + len(results))
     show_image(pictures[0], rgb(real), f"real\ntexture {first.real_texture:.2f}")
     for axes, (name, result) in zip(pictures[1:], results.items(), strict=True):

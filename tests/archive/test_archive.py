@@ -1,0 +1,165 @@
+import json
+import shutil
+from pathlib import Path
+
+import numpy as np
+import pytest
+import torch
+import xarray
+
+import hsiforge as hf
+from hsiforge.archive import layout
+
+FIXTURES = Path(__file__).parents[1] / "fixtures"
+DRAWING = {
+    "endmembers": {"kind": "library", "count": 3},
+    "mixing": {"b": [0.1, {"min": 0, "max": 0.4}, 0.2]},
+    "sensor": {"snr": {"min": 20, "max": 40}, "stripes": 0.01},
+}
+DRAWING["endmembers"]["names"] = ["spruce", "pine", "siderite", "illite", "chlorite"]
+
+
+@pytest.fixture
+def path(tmp_path, monkeypatch):
+    monkeypatch.setattr(layout, "_BATCH_BYTES", 1 << 20)
+    return tmp_path / "scenes.zarr"
+
+
+def samson(**changes):
+    return hf.Recipe.load("samson", size=20, **changes)
+
+
+def contents(folder):
+    return {
+        file.relative_to(folder): file.read_bytes() for file in folder.rglob("*") if file.is_file()
+    }
+
+
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize(
+    ("name", "changes"), [("jasper", {"sensor": {"snr": 30}}), ("urban", {}), ("regolith", DRAWING)]
+)
+def test_stored_scenes_equal_the_recipes_here_and_in_xarray(path, name, changes):
+    recipe = hf.Recipe.load(name, size=(16, 12), **changes)
+    archive, wanted = hf.write_archive(recipe, path, 9), recipe.scene(7)
+    assert len(list(archive)) == 9 and archive[7] == archive[-2] == wanted
+    assert torch.equal(archive[7].pixel_endmembers(), wanted.pixel_endmembers())
+    stored = xarray.open_zarr(path)
+    assert (
+        stored.cube.dims == ("scene", "y", "x", "band")
+        and stored.attrs["recipe"] == recipe.settings
+    )
+    assert tuple(stored.material.values) == recipe.names
+    assert ("wavelength" in stored.coords) == (name != "urban")
+    for field, values in (wanted.arrays() | wanted.drawn).items():
+        np.testing.assert_array_equal(stored[field][7], values)
+
+
+@pytest.mark.parametrize(
+    ("limit", "value", "chunks", "shards"),
+    [("_CHUNK_BYTES", 100_000, (1, 5), None), ("_SMALLEST_CHUNK_BYTES", 1, (1, 20), (4, 20))],
+)
+def test_large_scenes_are_cut_and_small_ones_share_files(
+    path, monkeypatch, limit, value, chunks, shards
+):
+    monkeypatch.setattr(layout, limit, value)
+    archive = hf.write_archive(samson(), path, 6)
+    cube = archive._fields["cube"]
+    assert cube.chunks[:2] == chunks and (cube.shards and cube.shards[:2]) == shards
+    assert archive[5] == samson().scene(5)
+
+
+def test_an_archive_needs_none_of_the_recipes_files(path, tmp_path):
+    hf.gan.load("samson").save(tmp_path / "mine.safetensors")
+    np.save(tmp_path / "maps.npy", samson().scene(0).abundances)
+    recipe = hf.Recipe.load(
+        tmp_path / "mine.safetensors",
+        size=9,
+        abundances={"kind": "scene", "path": tmp_path / "maps.npy"},
+    )
+    hf.write_archive(recipe, path, 2)
+    for name in "mine.safetensors", "maps.npy":
+        (tmp_path / name).unlink()
+    moved = hf.open_archive(path.rename(tmp_path / "moved"))
+    assert moved.recipe.scene(5) == recipe.scene(5)
+
+
+def interrupt_at(scene, monkeypatch):
+    scenes = hf.Recipe.scenes
+
+    def failing(recipe, indices, device="cpu"):
+        if scene in indices:
+            raise KeyboardInterrupt
+        return scenes(recipe, indices, device)
+
+    monkeypatch.setattr(hf.Recipe, "scenes", failing)
+
+
+def test_an_interrupted_archive_is_never_read_as_data_and_is_finished_later(path, tmp_path):
+    with pytest.MonkeyPatch.context() as patch, pytest.raises(KeyboardInterrupt):
+        interrupt_at(8, patch)
+        hf.write_archive(samson(), path, 10)
+    assert hf.open_archive(path)[7] == samson().scene(7)
+    with pytest.raises(ValueError, match=r"scene 8 .* was never finished"):
+        hf.open_archive(path)[8]
+    assert xarray.open_zarr(path).cube[8].isnull().all()
+
+    with pytest.MonkeyPatch.context() as patch:
+        interrupt_at(5, patch)  # what is finished is not made again
+        hf.write_archive(samson(), path, 10)
+    hf.write_archive(samson(), path, 15)
+    assert len(hf.write_archive(samson(), path, 3)) == 15
+    hf.write_archive(samson(), tmp_path / "at-once", 15)
+    assert xarray.open_zarr(path).identical(xarray.open_zarr(tmp_path / "at-once"))
+
+
+def test_other_data_is_never_replaced(path, tmp_path):
+    hf.write_archive(samson(), path, 2)
+    (tmp_path / "notes").mkdir()
+    (tmp_path / "notes/a.txt").write_text("mine")
+    before = contents(tmp_path)
+    with pytest.raises(FileExistsError, match="another recipe"):
+        hf.write_archive(samson(seed=1), path, 2)
+    for other in "notes", "notes/a.txt":
+        with pytest.raises(FileExistsError, match="not an hsiforge archive"):
+            hf.write_archive(samson(), tmp_path / other, 2, overwrite=True)
+    with pytest.raises(ValueError, match="dead_bands"):
+        hf.write_archive(samson(sensor={"dead_bands": [999]}), path, 2, overwrite=True)
+    with pytest.raises(OSError, match="GB free"):
+        hf.write_archive(samson(), tmp_path / "huge", 10**9)
+    with pytest.MonkeyPatch.context() as patch, pytest.raises(KeyboardInterrupt):
+        interrupt_at(5, patch)
+        hf.write_archive(samson(seed=1), path, 9, overwrite=True)
+    assert contents(tmp_path) == before
+
+    assert hf.write_archive(samson(seed=1), path, 1, overwrite=True)[0] == samson(seed=1).scene(0)
+    assert {entry.name for entry in tmp_path.iterdir()} == {"notes", "scenes.zarr"}
+
+
+def test_an_empty_folder_is_used(tmp_path):
+    assert len(hf.write_archive(samson(), tmp_path, 1)) == 1
+
+
+@pytest.mark.parametrize("name", ["cube", "abundances", "mask"])
+@pytest.mark.parametrize(
+    "damage", [Path.unlink, lambda file: file.write_bytes(file.read_bytes()[:-50])]
+)
+def test_a_lost_or_cut_file_raises(path, name, damage):
+    archive = hf.write_archive(samson(), path, 2)
+    damage(next((path / name).glob("c.*")))
+    with pytest.raises(ValueError, match=f"the {name} of scene 1"):
+        archive[1]
+
+
+def test_format_1_opens_whole_and_a_newer_one_is_refused(path):
+    archive = hf.open_archive(FIXTURES / "format-1.zarr")
+    stored, remade = archive[1], archive.recipe.scene(1)
+    assert stored.names == ("bright", "dark") and torch.equal(stored.abundances, remade.abundances)
+    torch.testing.assert_close(stored.arrays(), remade.arrays(), rtol=0, atol=1e-5)
+
+    shutil.copytree(FIXTURES / "format-1.zarr", path)
+    metadata = json.loads((path / "zarr.json").read_text())
+    metadata["attributes"]["format_version"] = 2
+    (path / "zarr.json").write_text(json.dumps(metadata))
+    with pytest.raises(ValueError, match=r"format version 2 .* upgrade hsiforge"):
+        hf.open_archive(path)

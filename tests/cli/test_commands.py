@@ -1,0 +1,142 @@
+from pathlib import Path
+
+import matplotlib.image
+import numpy as np
+import pytest
+
+import hsiforge as hf
+from hsiforge import runtime
+
+
+def is_a_picture(path):
+    return matplotlib.image.imread(path)[..., :3].std() > 0.1
+
+
+def test_train_then_generate_then_show(command, data):
+    scene = data / "scenes/jasper/palsson/Jasper.mat"
+    printed = command(
+        "train",
+        scene,
+        "-o",
+        "mine.safetensors",
+        "--epochs",
+        1,
+        "--names",
+        "$tree^$, water,dirt,_road",
+    )
+    assert "distance from the real scene: 0." in printed and is_a_picture("mine.realism.png")
+    assert sorted(file.name for file in Path().iterdir()) == [
+        "mine.realism.png",
+        "mine.safetensors",
+    ]
+    assert "exists" in command("train", scene, "-o", "mine.safetensors", fails=True)
+    assert "$tree^$, water, dirt, _road" in command("info", "mine.safetensors")
+
+    settings = "--size", "16x12", "--seed", 2, "--snr", 30, "--set", "endmembers.truncation=0.4"
+    assert "9 scenes of 16×12×198" in command(
+        "generate", "mine.safetensors", "--count", 9, *settings, "-o", "a.zarr"
+    )
+    recipe = hf.Recipe.load(
+        "mine.safetensors",
+        size=(16, 12),
+        seed=2,
+        sensor={"snr": 30},
+        endmembers={"truncation": 0.4},
+    )
+    assert hf.open_archive("a.zarr")[7] == recipe.scene(7)
+    assert "9, 9 finished" in command("info", "a.zarr")
+    command("show", "a.zarr", "--scene", 7)
+    assert is_a_picture("a-7.png") and "exists" in command(
+        "show", "a.zarr", "--scene", 7, fails=True
+    )
+    assert "no scene 9 among 9" in command("show", "a.zarr", "--scene", 9, fails=True)
+
+
+@pytest.mark.parametrize(
+    "source",
+    ["crater", "scenes/urban/urban_crop_hysupp.mat", "geotiff/enmap_potsdam_tile_128_128.tif"],
+)
+def test_show_draws_recipes_and_real_scenes(command, data, source):
+    command("show", data / source if "/" in source else source, "-o", "picture.png")
+    assert is_a_picture("picture.png")
+
+
+def test_info(command):
+    assert all(word in command("info") for word in (runtime.backend(), "threads", "CUDA"))
+    assert "spruce" in command("info", "--library")
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        ("generate jaspr -o a", "neither a file nor a preset"),
+        ("generate jasper -o a --size big", "--size must be like 256"),
+        ("generate jasper -o a --count 0", "count must be from 1"),
+        ("generate jasper -o a --set sensor.snrr=3", "did you mean 'snr'"),
+        ("train none.mat -o a.safetensors", "none.mat does not exist"),
+        ("train none.mat -o a.mat", "must end in .safetensors"),
+        ("invert none.npy -o a.npy", "give either --incidence"),
+    ],
+)
+def test_a_mistake_gives_one_line_and_writes_nothing(command, arguments, message):
+    assert message in command(*arguments.split(), fails=True)
+    assert not list(Path().iterdir())
+
+
+@pytest.mark.parametrize("output", ["albedo.npy", "albedo.tif", "albedo.img"])
+def test_invert_recovers_albedos_block_by_block_and_counts_failures(command, monkeypatch, output):
+    monkeypatch.setattr("hsiforge.io.inversion._BLOCK_VALUES", 1000)
+    random = np.random.default_rng(0)
+    albedo, (incidence, emergence, azimuth) = (
+        random.random((13, 11, 20)),
+        70 * random.random((3, 13, 11)),
+    )
+    cube = hf.hapke.reflectance(
+        albedo, hf.Geometry(incidence, emergence, azimuth), hf.Photometry(b=0.3, roughness=20)
+    )
+    cube[0, 0, :3], cube[12, 5, 0], incidence[6, 6] = 1.9, np.nan, 95
+    np.save("cube.npy", cube)
+    np.savez("angles.npz", incidence=incidence, emergence=emergence, azimuth=azimuth)
+    arguments = (
+        "invert",
+        "cube.npy",
+        "--angles",
+        "angles.npz",
+        "--b",
+        0.3,
+        "--roughness",
+        20,
+        "-o",
+        output,
+    )
+    printed = command(*arguments)
+    assert "3 of 2,860 values had no solution" in printed and "21 more" in printed
+    albedo[0, 0, :3] = albedo[12, 5, 0] = albedo[6, 6] = np.nan
+    np.testing.assert_allclose(hf.read_scene(output).cube, albedo, atol=1e-5)
+    assert "exists" in command(*arguments, fails=True)
+    command(*arguments, "--clip", "--overwrite")
+    assert (hf.read_scene(output).cube[0, 0, :3] == 1).all()
+
+
+@pytest.mark.parametrize("output", ["albedo.img", "albedo.tif"])
+def test_invert_keeps_an_envi_cubes_scale_and_wavelengths(command, data, output):
+    source = data / "scenes/jasper/envi/jasperRidge2_R198.hdr"
+    command("invert", source, "--incidence", 30, "-o", output)
+    real, found = hf.read_scene(source), hf.read_scene(output)
+    np.testing.assert_allclose(
+        hf.hapke.reflectance(found.cube, hf.Geometry(30)),
+        real.cube.where(real.cube >= 0, np.nan),
+        atol=1e-5,
+    )
+    np.testing.assert_allclose(found.wavelengths, real.wavelengths)
+
+
+def test_invert_refuses_counts_and_its_own_input(command):
+    np.save("cube.npy", np.full((4, 4, 4), 2500, "u2"))
+    assert "give the divisor" in command(
+        "invert", "cube.npy", "--incidence", 30, "-o", "a.npy", fails=True
+    )
+    assert "an input too" in command(
+        "invert", "cube.npy", "--incidence", 30, "-o", "cube.npy", "--overwrite", fails=True
+    )
+    assert [file.name for file in Path().iterdir()] == ["cube.npy"]

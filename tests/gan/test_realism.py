@@ -1,0 +1,49 @@
+import numpy as np
+import pytest
+import torch
+from scipy import linalg
+
+import hsiforge as hf
+from hsiforge.gan.realism import Moments, distance
+
+SCENES = {
+    "jasper": ("jasper/palsson/Jasper.mat", 0.2, 0.69),
+    "samson": ("samson/palsson/Samson.mat", 0.2, 0.91),
+    "urban": ("urban/urban_crop_hysupp.mat", 0.3, 0.73),
+}
+
+
+def test_distance_equals_the_textbook_formula():
+    real, made = (
+        torch.randn(500, 6).double() @ torch.randn(6, 6).double() + shift for shift in (0, 1)
+    )
+    first, second = np.cov(real.T), np.cov(made.T)
+    frechet = float((real.mean(0) - made.mean(0)).square().sum()) + np.trace(
+        first + second - 2 * linalg.sqrtm(first @ second).real
+    )
+    pooled = Moments(6).add(made[:100]).add(made[100:])
+    assert distance(Moments(6).add(real), pooled) == pytest.approx(
+        np.sqrt(frechet / np.trace(first))
+    )
+
+
+@pytest.mark.parametrize("name", SCENES)
+def test_bundled_generators_are_close_to_their_scenes(data, name):
+    path, limit, texture = SCENES[name]
+    real, generator = hf.read_scene(data / "scenes" / path), hf.gan.load(name)
+    result = hf.gan.realism(generator, real)
+    assert result.pure <= limit and result.mixed <= limit
+    assert result.real_texture == pytest.approx(texture, abs=0.01)
+    assert result.texture == pytest.approx(texture, abs=0.1)
+    for index, material in enumerate(result.materials):
+        assert material.endmember_angle <= 1.25 * material.real_angle
+        # New spectra: no nearer to a training pixel than a tenth of those pixels' own spacing.
+        pixels = real.cube[real.abundances[..., index] > 0.8].double()
+        spacing = torch.cdist(pixels, pixels).topk(2, largest=False).values[:, 1].median()
+        assert torch.cdist(generator.sample(index, 500).double(), pixels).min() > 0.1 * spacing
+
+
+def test_training_reaches_that_on_jasper(jasper):
+    result = hf.gan.realism(hf.gan.train(jasper, seed=1, epochs=20), jasper)
+    assert result.pure <= 0.2 and result.mixed <= 0.2
+    assert result.texture == pytest.approx(result.real_texture, abs=0.1)

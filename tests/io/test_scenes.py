@@ -1,0 +1,171 @@
+import numpy as np
+import pytest
+import scipy.io
+import torch
+from scipy import ndimage
+
+import hsiforge as hf
+from hsiforge.io import read_abundances
+from hsiforge.io.wavelengths import read_wavelengths
+
+RANDOM = np.random.default_rng(0)
+MAPS = np.exp(25 * ndimage.gaussian_filter(RANDOM.normal(size=(20, 30, 3)), (3, 3, 0)))
+MAPS /= MAPS.sum(-1, keepdims=True)
+SPECTRA = RANDOM.uniform(0.1, 0.7, (3, 40))
+CUBE = MAPS @ SPECTRA
+
+
+def by_column(image):
+    return image.reshape(-1, image.shape[-1], order="F").T
+
+
+def by_row(image):
+    return image.reshape(-1, image.shape[-1]).T
+
+
+def saved(folder, variables, name="scene.mat"):
+    scipy.io.savemat(folder / name, variables)
+    return folder / name
+
+
+LAYOUTS = {
+    "zhu": {
+        "V": by_column(CUBE),
+        "A": by_column(MAPS),
+        "M": SPECTRA.T,
+        "nRow": np.uint8(20),
+        "nCol": np.uint8(30),
+    },
+    "palsson": {"Y": by_column(CUBE), "S_GT": MAPS, "GT": SPECTRA, "lines": 20, "cols": 30},
+    "palsson by rows": {"Y": by_row(CUBE), "S_GT": MAPS, "GT": SPECTRA, "lines": 20, "cols": 30},
+    "hysupp": {"Y": by_row(CUBE), "A": by_row(MAPS), "E": SPECTRA.T, "H": 20, "W": 30},
+    "upper case": {"CUBE": CUBE, "ABUNDANCES": MAPS, "ENDMEMBERS": SPECTRA},
+    "other names": {"img3": CUBE, "fractions": np.moveaxis(MAPS, -1, 0), "sig": SPECTRA.T},
+    "image and flat truth": {"Y": CUBE, "A": by_row(MAPS).T, "M": SPECTRA},
+    "transposed truth": {"Y": CUBE, "A": MAPS.swapaxes(0, 1), "M": SPECTRA},
+    "size from the truth": {"Y": by_column(CUBE).T, "S_GT": MAPS, "GT": SPECTRA},
+    "bands first": {"Y": np.moveaxis(CUBE, -1, 0), "A": MAPS, "M": SPECTRA},
+    "counts": {"Y": (CUBE * 10_000).round().astype("u2"), "A": MAPS, "M": SPECTRA},
+}
+
+
+@pytest.mark.parametrize("layout", LAYOUTS)
+def test_every_layout_gives_the_same_scene(tmp_path, layout):
+    scene = hf.read_scene(saved(tmp_path, LAYOUTS[layout]))
+    for found, wanted in (scene.cube, CUBE), (scene.abundances, MAPS), (scene.endmembers, SPECTRA):
+        np.testing.assert_allclose(found, wanted, atol=6e-5)
+
+
+def test_real_layouts_agree(data, jasper):
+    folder = data / "scenes"
+    assert jasper.names == ("tree", "water", "dirt", "road") and jasper.cube.max() == pytest.approx(
+        5437 / 5000
+    )
+    assert hf.read_scene(folder / "jasper/palsson/Jasper.mat") == jasper.replace(names=None)
+    envi = hf.read_scene(
+        folder / "jasper/envi/jasperRidge2_R198.hdr", folder / "jasper/zhu/end4.mat"
+    )
+    torch.testing.assert_close(2 * envi.cube.abs(), jasper.cube)  # the .mat lost the signs
+    assert torch.equal(envi.abundances, jasper.abundances) and envi.wavelengths[0] == pytest.approx(
+        399.37
+    )
+
+    samson = hf.read_scene(folder / "samson/zhu/samson_1.mat", folder / "samson/zhu/end3.mat")
+    for other in "palsson/Samson.mat", "y_a_m_m1/samson_dataset.mat":
+        assert hf.read_scene(folder / "samson" / other) == samson.replace(names=None)
+    angles = torch.cosine_similarity(samson.cube, samson.abundances @ samson.endmembers, -1).acos()
+    assert angles.mean().rad2deg() == pytest.approx(2.3, abs=0.1)
+    torch.testing.assert_close(hf.read_scene(folder / "samson/envi/samson_1.img").cube, samson.cube)
+
+    urban = hf.read_scene(folder / "urban/urban_crop_hysupp.mat")
+    whole = read_abundances(folder / "urban/zhu_truth/end4_groundTruth.mat")
+    torch.testing.assert_close(urban.abundances, whole[:80, 186:286])
+    assert urban.names == ("asphalt", "grass", "tree", "roof")
+
+
+def test_bad_pixels_are_masked(tmp_path):
+    cube, maps = CUBE.copy(), MAPS.copy()
+    cube[1, 2, 5], cube[3, 4], maps[5, 6] = np.nan, -1.23e34, 0
+    scene = hf.read_scene(saved(tmp_path, {"Y": cube, "A": maps}))
+    assert (~scene.mask).nonzero().tolist() == [[1, 2], [3, 4], [5, 6]]
+
+
+def test_options_settle_what_a_file_leaves_open(tmp_path):
+    path = saved(tmp_path, {"one": by_row(CUBE) * 7, "two": by_row(CUBE) * 9})
+    with pytest.raises(ValueError, match="one or two could be the cube"):
+        hf.read_scene(path)
+    with pytest.raises(ValueError, match="does not say how its 600 pixels form an image"):
+        hf.read_scene(path, variables={"cube": "two"})
+    scene = hf.read_scene(
+        path,
+        variables={"cube": "two"},
+        size=(20, 30),
+        order="row",
+        divisor=9,
+        wavelengths=np.linspace(0.4, 2.5, 40),
+    )
+    np.testing.assert_allclose(scene.cube, CUBE, atol=1e-6)
+    assert scene.wavelengths[0] == 400
+
+
+@pytest.mark.parametrize(
+    ("variables", "message"),
+    [
+        ({"A": MAPS}, "holds no cube"),
+        ({"Y": CUBE, "A": 100 * MAPS}, "do not sum to 1"),
+        ({"Y": CUBE, "A": MAPS[1:]}, "of another scene"),
+        ({"Y": by_row(CUBE), "H": 21, "W": 30}, "600 pixels, not 21×30"),
+    ],
+)
+def test_what_does_not_fit_is_named(tmp_path, variables, message):
+    with pytest.raises(ValueError, match=message):
+        hf.read_scene(saved(tmp_path, variables))
+
+
+@pytest.mark.parametrize("kept", [0, 100, 5000])
+def test_a_cut_file_is_named(tmp_path, kept):
+    path = saved(tmp_path, LAYOUTS["zhu"])
+    path.write_bytes(path.read_bytes()[:kept])
+    with pytest.raises(ValueError, match=r"scene\.mat is damaged"):
+        hf.read_scene(path)
+
+
+def test_envi_bad_bands_no_data_and_a_cut_image(tmp_path):
+    stored = (CUBE[..., :3] * 1000).astype(">i2")
+    stored[2, 3] = -99
+    (tmp_path / "a.img").write_bytes(stored.tobytes())
+    (tmp_path / "a.hdr").write_text(
+        "ENVI\nsamples = 30\nlines = 20\nbands = 3\ndata type = 2\ninterleave = bip\nbyte order = 1\n"
+        "data ignore value = -99\nReflectance Scale Factor = 1000\nbbl = {1, 0, 1}\nwavelength = {0.5, 0.6, 0.7}\n"
+    )
+    scene = hf.read_scene(tmp_path / "a.hdr")
+    assert scene.wavelengths.tolist() == [500, 700] and (~scene.mask).nonzero().tolist() == [[2, 3]]
+    np.testing.assert_allclose(scene.cube[0], CUBE[0, :, :3:2], atol=1e-3)
+    (tmp_path / "a.img").write_bytes(stored.tobytes()[:-10])
+    with pytest.raises(ValueError, match="cut short"):
+        hf.read_scene(tmp_path / "a.img")
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "400\n500.5\n600\n",
+        "\ufeffBand centres\r\n\r\nnm\r\n400\r\n\r\n500.5\r\n600",
+        "400; 500.5;600",
+        '"0.4","0.5005","0.6"',
+        "400,,\n500.5,,\n600,,\n,,\n",
+    ],
+)
+def test_wavelengths_as_people_save_them(tmp_path, text):
+    (tmp_path / "bands.txt").write_text(text, newline="")
+    np.testing.assert_allclose(read_wavelengths(tmp_path / "bands.txt"), [400, 500.5, 600])
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [("400,5\n500,5\n", "decimal commas"), ("400\nabc\n", "line 2"), ("", "positive numbers")],
+)
+def test_ambiguous_wavelengths_are_refused(tmp_path, text, message):
+    (tmp_path / "bands.txt").write_text(text)
+    with pytest.raises(ValueError, match=message):
+        read_wavelengths(tmp_path / "bands.txt")
