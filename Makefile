@@ -6,7 +6,7 @@ export HSIFORGE_DATA ?= $(wildcard $(CURDIR)/../shared/data)
 
 NATIVE := CMakeLists.txt $(shell find csrc tests/native -type f)
 
-.PHONY: build test lint format demo bench generators gpu-check
+.PHONY: build test sanitize lint format demo bench generators gpu-check
 
 build: .venv/built
 
@@ -31,6 +31,16 @@ build/arm/replay: .venv/tools $(NATIVE)
 
 test: build $(if $(ARM_CXX),build/arm/replay)
 	$(BIN)/pytest
+
+# Each sanitizer gets its own replay program, through which the kernels' tests then run.
+sanitize: build
+	set -e; for kind in address,undefined thread; do \
+	  $(BIN)/cmake -S . -B build/$$kind -G Ninja --log-level=WARNING -DHSIFORGE_CUDA=OFF \
+	    -DHSIFORGE_MODULE=OFF -DHSIFORGE_REPLAY=ON -DHSIFORGE_EMULATORS=ON \
+	    -DCMAKE_CXX_FLAGS="-O1 -g1 -fsanitize=$$kind -fno-sanitize-recover=all"; \
+	  $(BIN)/cmake --build build/$$kind; \
+	done
+	HSIFORGE_SANITIZE=1 $(BIN)/pytest tests/ops -k sanitized
 
 lint: build
 	$(BIN)/ruff check

@@ -1,11 +1,14 @@
-"""Runs kernel calls on processors that qemu emulates, through tests/native/replay.cpp."""
+"""Runs kernel calls under qemu or a sanitizer, through tests/native/replay.cpp."""
 
+import os
 import platform
 import struct
 import subprocess
 from pathlib import Path
 
 import torch
+
+from hsiforge import runtime
 
 BUILD = Path(__file__).parents[1] / "build"
 PROCESSORS = {
@@ -14,6 +17,11 @@ PROCESSORS = {
 }
 if platform.machine() != "x86_64":
     PROCESSORS = {}
+if os.environ.get("HSIFORGE_SANITIZE"):
+    for backend in runtime.backends():
+        PROCESSORS[f"sanitized-{backend}"] = ["env"], BUILD / "address,undefined/replay", backend
+    # ThreadSanitizer cannot lay out its memory under full address randomisation.
+    PROCESSORS["sanitized-races"] = ["setarch", "-R"], BUILD / "thread/replay", "emulated_cuda"
 
 
 def replayer(command, folder):
@@ -25,9 +33,8 @@ def replayer(command, folder):
             if isinstance(argument, torch.Tensor):
                 assert argument.is_contiguous()
                 array = argument.detach().numpy()
-                memory += bytes(-len(memory) % 64)
                 placed.append((array, len(memory)))
-                words.append(f"@{len(memory)}")
+                words.append(f"{len(memory)}+{array.nbytes}")
                 memory += array.tobytes()
             elif isinstance(argument, float):
                 words.append(struct.unpack("q", struct.pack("d", argument))[0])

@@ -31,18 +31,45 @@ def sanitised(tool, tests):
 
 def benchmarks(name, *groups):
     output = "--json", WORK / f"{name}.json"
-    return [sys.executable, "-m", "benchmarks", "--device", "cuda", "--rounds", "5", *output, *groups]
+    return [
+        sys.executable,
+        "-m",
+        "benchmarks",
+        "--device",
+        "cuda",
+        "--rounds",
+        "5",
+        *output,
+        *groups,
+    ]
 
 
-INSTALL = [sys.executable, "-m", "pip", "install", "--no-index", "--no-deps", "--no-build-isolation"]
-INSTALL += ["--target", SITE, "-Ccmake.define.HSIFORGE_CUDA=ON", f"-Cbuild-dir={WORK / 'cmake'}", ROOT]
+INSTALL = [
+    sys.executable,
+    "-m",
+    "pip",
+    "install",
+    "--no-index",
+    "--no-deps",
+    "--no-build-isolation",
+]
+INSTALL += [
+    "--target",
+    SITE,
+    "-Ccmake.define.HSIFORGE_CUDA=ON",
+    f"-Cbuild-dir={WORK / 'cmake'}",
+    ROOT,
+]
 # Each with its limit in seconds; together they stay under eight minutes.
 STEPS = {
     "build": (INSTALL, 110),
     "tests": ([*PYTEST, *TESTS], 70),
     "memcheck": (sanitised("memcheck", ["tests/ops"]), 70),
     "racecheck": (sanitised("racecheck", SHARING), 60),
-    "benchmarks": (benchmarks("benchmarks", "machine", "render", "automaton", "hapke", "linear", "training"), 150),
+    "benchmarks": (
+        benchmarks("benchmarks", "machine", "render", "automaton", "hapke", "linear", "training"),
+        150,
+    ),
 }
 
 
@@ -50,7 +77,13 @@ def run(command, limit, environment):
     started = time.monotonic()
     try:
         process = subprocess.Popen(
-            command, cwd=ROOT, env=environment, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True, start_new_session=True
+            command,
+            cwd=ROOT,
+            env=environment,
+            stdout=subprocess.PIPE,
+            stderr=subprocess.STDOUT,
+            text=True,
+            start_new_session=True,
         )
     except FileNotFoundError as error:
         return {"passed": False, "seconds": 0, "output": str(error)}
@@ -59,7 +92,11 @@ def run(command, limit, environment):
     except subprocess.TimeoutExpired:
         os.killpg(process.pid, signal.SIGKILL)
         output = process.communicate()[0] + f"\nstopped after {limit} s"
-    return {"passed": process.returncode == 0, "seconds": round(time.monotonic() - started), "output": output[-6000:]}
+    return {
+        "passed": process.returncode == 0,
+        "seconds": round(time.monotonic() - started),
+        "output": output[-6000:],
+    }
 
 
 def main(path):
@@ -80,7 +117,9 @@ def main(path):
         # torch's allocator would hide an overrun inside one of its large blocks.
         uncached = {"PYTORCH_NO_CUDA_MEMORY_CACHING": "1"} if name == "memcheck" else {}
         step = results["steps"][name] = run(command, limit, environment | uncached)
-        print(f"{name}: {'passed' if step['passed'] else 'FAILED'} in {step['seconds']} s", flush=True)
+        print(
+            f"{name}: {'passed' if step['passed'] else 'FAILED'} in {step['seconds']} s", flush=True
+        )
         if not step["passed"] or name == "benchmarks":
             print(step["output"], flush=True)
         if name == "build" and not step["passed"]:

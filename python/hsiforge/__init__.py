@@ -3,7 +3,7 @@
 import importlib
 from typing import TYPE_CHECKING, Any
 
-from hsiforge import abundance, gan, hapke, library, ops, runtime, sensor, terrain
+from hsiforge import abundance, gan, hapke, io, library, ops, runtime, sensor, terrain
 from hsiforge.hapke import Geometry, Photometry
 from hsiforge.io import read_scene
 from hsiforge.ops.mix import mix
@@ -12,11 +12,12 @@ from hsiforge.scene import Scene
 from hsiforge.version import __version__
 
 if TYPE_CHECKING:
+    from hsiforge import plot
     from hsiforge.archive import Archive, open_archive, write_archive
     from hsiforge.dataset import SceneDataset
     from hsiforge.recipe import Recipe
 
-# These need pydantic or zarr, which take time to import and which the kernels do without.
+# These need pydantic, zarr or matplotlib, which take time to import and which the kernels do without.
 _ON_DEMAND = {
     "Archive": "archive",
     "open_archive": "archive",
@@ -36,10 +37,12 @@ __all__ = [
     "abundance",
     "gan",
     "hapke",
+    "io",
     "library",
     "mix",
     "open_archive",
     "ops",
+    "plot",
     "read_scene",
     "runtime",
     "sensor",
@@ -50,6 +53,8 @@ __all__ = [
 
 
 def __getattr__(name: str) -> Any:
+    if name == "plot":
+        return importlib.import_module("hsiforge.plot")
     if name not in _ON_DEMAND:
         raise AttributeError(f"module 'hsiforge' has no attribute {name!r}")
     return getattr(importlib.import_module(f"hsiforge.{_ON_DEMAND[name]}"), name)

@@ -33,7 +33,9 @@ def test_the_paper_preset_learns_to_tell_the_materials_apart():
     early, generator = (hf.gan.train(real, "paper", epochs=epochs) for epochs in (1, 150))
     assert generator.widths == [11, 16, 64, 12] and generator.scale is generator.texture is None
     assert torch.cdist(generator.endmembers(), real.endmembers).argmin(1).tolist() == [0, 1]
-    before, after = ((each.endmembers() - real.endmembers).abs().mean() for each in (early, generator))
+    before, after = (
+        (each.endmembers() - real.endmembers).abs().mean() for each in (early, generator)
+    )
     assert after < before / 3
 
 

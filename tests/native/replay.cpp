@@ -1,28 +1,27 @@
-// Runs one recorded kernel call, so that the Python parity tests reach processors that only an
-// emulator offers. Usage: replay BACKEND KERNEL FILE WORD...
-// A word is an integer, or @OFFSET for a pointer into FILE, which the kernel changes in place.
-#include <fcntl.h>
-#include <sys/mman.h>
-#include <unistd.h>
-
-#include <cstdio>
+// Runs one recorded kernel call, so that the Python parity tests reach emulated processors and
+// sanitized builds. Usage: replay BACKEND KERNEL FILE WORD...
+// A word is an integer, or OFFSET+SIZE for an array in FILE, which is written back afterwards.
+#include <cstdlib>
+#include <fstream>
 
 #include "backend.h"
 
 int main(int argc, char** argv) {
   using namespace hsiforge;
-  if (argc < 4) {
-    for (const Backend* backend : backends()) std::puts(backend->name);
-    return 0;
-  }
-  const int file = open(argv[3], O_RDWR);
-  void* memory =
-      mmap(nullptr, lseek(file, 0, SEEK_END), PROT_READ | PROT_WRITE, MAP_SHARED, file, 0);
-  if (memory == MAP_FAILED) return std::perror(argv[3]), 1;
+  if (argc < 4) return 2;
+  std::fstream file(argv[3], std::ios::in | std::ios::out | std::ios::binary);
+  file.exceptions(std::ios::failbit);
+  // Each array is its own allocation, so that AddressSanitizer sees an overrun.
+  std::vector<std::pair<i64, std::vector<char>>> arrays;
   std::vector<u64> words;
   for (int i = 4; i < argc; ++i) {
-    const bool pointer = argv[i][0] == '@';
-    words.push_back(std::stoll(argv[i] + pointer) + (pointer ? reinterpret_cast<u64>(memory) : 0));
+    char* rest;
+    words.push_back(std::strtoll(argv[i], &rest, 10));
+    if (*rest != '+') continue;
+    auto& [offset, bytes] = arrays.emplace_back(words.back(), std::vector<char>(std::atoll(rest)));
+    file.seekg(offset).read(bytes.data(), bytes.size());
+    words.back() = reinterpret_cast<u64>(bytes.data());
   }
   run(argv[1], argv[2], words, {2, nullptr});
+  for (const auto& [offset, bytes] : arrays) file.seekp(offset).write(bytes.data(), bytes.size());
 }

@@ -1,4 +1,4 @@
-"""Scenes stored as a Zarr v3 group. docs/archives.md has the format."""
+"""Scenes stored as a Zarr v3 group. docs/files.md has the format."""
 
 from hsiforge.archive.reading import Archive, open_archive
 from hsiforge.archive.writing import write_archive
