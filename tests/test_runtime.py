@@ -18,7 +18,8 @@ def python(code, **variables):
 def test_ops_register_without_the_optional_libraries_and_the_backend_can_be_chosen():
     done = python(
         "import sys, hsiforge, torch; torch.ops.hsiforge.render, torch.ops.hsiforge.hapke;"
-        "print(hsiforge.runtime.backend(), {'zarr', 'pydantic', 'rasterio', 'matplotlib', 'torch._dynamo'} & set(sys.modules))",
+        "heavy = {'zarr', 'pydantic', 'rasterio', 'matplotlib', 'torch._dynamo'};"
+        "print(hsiforge.runtime.backend(), heavy & set(sys.modules))",
         HSIFORGE_BACKEND="emulated_avx512",
     )
     assert done.stdout == "emulated_avx512 set()\n", done.stderr
@@ -26,7 +27,8 @@ def test_ops_register_without_the_optional_libraries_and_the_backend_can_be_chos
 
 def test_help_does_not_import_torch():
     done = python(
-        "import sys, hsiforge_cli; hsiforge_cli.app(['--help'], standalone_mode=False); print('torch' in sys.modules)"
+        "import sys, hsiforge_cli; hsiforge_cli.app(['--help'], standalone_mode=False);"
+        "print('torch' in sys.modules)"
     )
     assert "generate" in done.stdout and done.stdout.endswith("False\n")
 
@@ -40,7 +42,7 @@ def test_unknown_backends_and_devices_are_refused():
 
 @pytest.mark.skipif(not runtime.why_no_cuda(), reason="CUDA works here")
 def test_asking_for_cuda_says_why_not():
-    with pytest.raises(ValueError, match="cannot be used: .*(nvcc|CUDA|GPU)"):
+    with pytest.raises(ValueError, match=r"cannot be used: .*(nvcc|CUDA|GPU)"):
         hf.abundance.voronoi(8, 2, device="cuda")
 
 

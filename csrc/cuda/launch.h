@@ -24,7 +24,8 @@ constexpr i64 kMaxBlocks = 1 << 16;
 constexpr i64 kMaxBlocks = 3;  // so that small tests go round those loops
 #endif
 
-#define KERNEL __global__ __launch_bounds__(kThreads) void
+// Asking for one resident block stops the compiler from spilling registers to fit in more.
+#define KERNEL __global__ __launch_bounds__(kThreads, 1) void
 #define DEVICE __device__ __forceinline__
 
 template <class... Args>

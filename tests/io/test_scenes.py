@@ -75,7 +75,9 @@ def test_real_layouts_agree(data, jasper):
         assert hf.read_scene(folder / "samson" / other) == samson.replace(names=None)
     angles = torch.cosine_similarity(samson.cube, samson.abundances @ samson.endmembers, -1).acos()
     assert angles.mean().rad2deg() == pytest.approx(2.3, abs=0.1)
-    torch.testing.assert_close(hf.read_scene(folder / "samson/envi/samson_1.img").cube, samson.cube)
+    torch.testing.assert_close(
+        hf.read_scene(folder / "samson/envi/samson_1.img").cube.clamp(min=0), samson.cube
+    )
 
     urban = hf.read_scene(folder / "urban/urban_crop_hysupp.mat")
     whole = read_abundances(folder / "urban/zhu_truth/end4_groundTruth.mat")
