@@ -94,7 +94,7 @@ if(HSIFORGE_EMULATORS)
     list(APPEND emulated_sources ${wrapper})
   endforeach()
   add_backend(emulated_cuda ${emulated_sources})
-  target_compile_options(emulated_cuda_kernels PRIVATE -O1 -fno-strict-aliasing)
+  target_compile_options(emulated_cuda_kernels PRIVATE -O1 -fno-strict-aliasing -Wno-unknown-pragmas)
   add_cpu_backend(emulated_avx512 64 -O1)
 endif()
 

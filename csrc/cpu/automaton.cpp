@@ -21,7 +21,9 @@ constexpr i32 power_of_two_from(i32 n) { return n <= 1 ? 1 : 2 * power_of_two_fr
 template <class T>
 class Wavefront {
  public:
+  static constexpr int kWideSize = kLanes<T> > kPackSize ? 2 * kPackSize : kPackSize;
   using Pack = typename VectorOf<T, kPackSize>::type;
+  using Wide = typename VectorOf<T, kWideSize>::type;
 
   Wavefront(const AutomatonArgs<T>& args, int threads)
       : args_(args),
@@ -60,10 +62,21 @@ class Wavefront {
           breed_row(parents, children, cell, thread);
         };
         // The usual sizes as constants, which turns multiplications into shifts and unrolls a cell.
-        if (radius != 1) {
-          step_row(cell_, radius);
-        } else {
-          cell_ == 4 ? step_row(4, 1) : cell_ == 8 ? step_row(8, 1) : step_row(cell_, 1);
+        switch (radius == 1 ? cell_ : 0) {
+          case 4:
+            step_row(4, 1);
+            break;
+          case 8:
+            step_row(8, 1);
+            break;
+          case 12:
+            step_row(12, 1);
+            break;
+          case 16:
+            step_row(16, 1);
+            break;
+          default:
+            step_row(cell_, radius);
         }
       }
     }
@@ -105,10 +118,13 @@ class Wavefront {
   HD void breed_row(const T* from, T* to, i64 cell, int thread) const {
     const i32 *firsts = parents_[2 * thread], *seconds = parents_[2 * thread + 1];
     _Pragma("GCC unroll 4") for (i64 x = 0, width = args_.width; x < width; ++x) {
-      for (i64 m = 0; m < cell; m += kPackSize) {
-        store(to + x * cell + m,
-              offspring(load<Pack>(from + firsts[x] + m), load<Pack>(from + seconds[x] + m)));
-      }
+      const T *first = from + firsts[x], *second = from + seconds[x];
+      const auto breed = [&]<class V>(i64 m) __attribute__((always_inline)) {
+        store(to + x * cell + m, offspring(load<V>(first + m), load<V>(second + m)));
+      };
+      i64 m = 0;
+      for (; m + kWideSize <= cell; m += kWideSize) breed.template operator()<Wide>(m);
+      if (m < cell) breed.template operator()<Pack>(m);
     }
   }
 

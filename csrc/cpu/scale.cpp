@@ -21,7 +21,7 @@ void scale(const ScaleArgs& args, const Launch& launch) {
       }
       for (i64 row = 0; row < count; row += lanes) {
         scales_of<V>(
-            args, [&](int m) { return load<V>(shares[m] + row); },
+            args, [&](int m) -> V& { return *reinterpret_cast<V*>(shares[m] + row); },
             [&](int m, V value) { store(scales[m] + row, value); });
       }
       for (i64 m = 0; m < materials; ++m) {

@@ -82,7 +82,7 @@ KERNEL mix_kernel(HapkeMixArgs<T> args, Teams teams) {
     const T *shares = mix.input + pixel * mix.materials, *albedos = endmembers_of(mix, pixel);
     for (i64 band = teams.member() * N; band < mix.bands; band += teams.size() * N) {
       Pack<T, N> sum{};
-      for (i64 m = 0; m < mix.materials; ++m) {
+      UNROLL_A_LITTLE for (i64 m = 0; m < mix.materials; ++m) {
         if (args.areal && shares[m] == 0) continue;
         const auto albedo = load_pack<N>(albedos + m * mix.bands + band);
         UNROLL for (int j = 0; j < N; ++j) {

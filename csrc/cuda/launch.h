@@ -26,6 +26,8 @@ constexpr i64 kMaxBlocks = 3;  // so that small tests go round those loops
 
 // Asking for one resident block stops the compiler from spilling registers to fit in more.
 #define KERNEL __global__ __launch_bounds__(kThreads, 1) void
+// A few loads in flight, without the registers that the compiler's own choice would take.
+#define UNROLL_A_LITTLE _Pragma("unroll 4")
 #define DEVICE __device__ __forceinline__
 
 template <class... Args>

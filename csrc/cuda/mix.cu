@@ -11,7 +11,7 @@ KERNEL mix_kernel(MixArgs<T> args, Teams teams) {
     const T* endmembers = endmembers_of(args, pixel);
     for (i64 band = teams.member() * N; band < args.bands; band += teams.size() * N) {
       Pack<T, N> sum{};
-      for (i64 material = 0; material < args.materials; ++material) {
+      UNROLL_A_LITTLE for (i64 material = 0; material < args.materials; ++material) {
         const auto endmember = load_pack<N>(endmembers + material * args.bands + band);
         UNROLL for (int i = 0; i < N; ++i) sum[i] += abundances[material] * endmember[i];
       }

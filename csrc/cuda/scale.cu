@@ -10,7 +10,7 @@ KERNEL scale_kernel(ScaleArgs args, Teams teams) {
     const i64 first = pixel * args.materials;
     for (int m = 0; m < args.materials; ++m) shares[m][threadIdx.x] = args.abundances[first + m];
     scales_of<float>(
-        args, [&](int m) { return shares[m][threadIdx.x]; },
+        args, [&](int m) -> float& { return shares[m][threadIdx.x]; },
         [&](int m, float value) { args.out[first + m] = value; });
   }
 }
