@@ -58,7 +58,7 @@ def cases(work):
     trainer = training.Trainer(model, model.schedule)
 
     def step():
-        with training.one_thread():
+        with training.repeatable():
             trainer.step()
 
     peers = {"eager PyTorch": eager_step(real.to(work.device), labels.to(work.device))}

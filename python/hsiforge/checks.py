@@ -68,8 +68,7 @@ def simplex(name: str, abundances: Tensor) -> None:
     if abundances.numel() == 0 or torch.compiler.is_compiling():
         return
     values = abundances.detach()
-    # A product with ones, because torch sums over a short last axis many times more slowly.
-    excess = values @ values.new_ones(values.shape[-1]) - 1
+    excess = values.sum(-1) - 1
     if values.min() >= -SIMPLEX_TOLERANCE and excess.abs().max() <= SIMPLEX_TOLERANCE:
         return
     for faults, problem in (

@@ -2,7 +2,7 @@
 
 import os
 import uuid
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
 from typing import TypeAlias
@@ -42,3 +42,20 @@ def check_writable(path: Path) -> None:
     path.parent.mkdir(parents=True, exist_ok=True)
     if not os.access(path.parent, os.W_OK):
         raise PermissionError(f"{path.parent} cannot be written to")
+
+
+def bundled(folder: str, suffix: str) -> dict[str, Path]:
+    """The files that ship in a folder of the package's data, by name."""
+    return {
+        path.stem: path
+        for path in sorted((Path(__file__).parent / "data" / folder).glob(f"*{suffix}"))
+    }
+
+
+def bundled_or_file(source: PathLike, files: Mapping[str, Path], kind: str) -> Path:
+    """A bundled file by its name, in any letter case, or else the user's."""
+    if isinstance(source, str) and source.lower() in files:
+        return files[source.lower()]
+    if not Path(source).expanduser().exists():
+        raise FileNotFoundError(f"{source} is neither a file nor a {kind} ({', '.join(files)})")
+    return existing_file(source)

@@ -25,7 +25,7 @@ def show(
 
     path = Path(source)
     is_recipe = (
-        source in preset_names()
+        source.lower() in preset_names()
         or path.suffix.lower() in (".toml", ".safetensors")
         or not path.exists()
     )

@@ -85,6 +85,12 @@ def test_real_layouts_agree(data, jasper):
     assert urban.names == ("asphalt", "grass", "tree", "roof")
 
 
+def test_bands_with_no_data_are_dropped(data):
+    scene = hf.read_scene(data / "geotiff/enmap_potsdam_tile_128_128.tif")
+    assert scene.cube.shape == (32, 32, 218) and len(scene.wavelengths) == 218
+    assert scene.mask.all() and 0.3 < scene.cube.max() < 1
+
+
 def test_bad_pixels_are_masked(tmp_path):
     cube, maps = CUBE.copy(), MAPS.copy()
     cube[1, 2, 5], cube[3, 4], maps[5, 6] = np.nan, -1.23e34, 0
@@ -165,7 +171,11 @@ def test_wavelengths_as_people_save_them(tmp_path, text):
 
 @pytest.mark.parametrize(
     ("text", "message"),
-    [("400,5\n500,5\n", "decimal commas"), ("400\nabc\n", "line 2"), ("", "positive numbers")],
+    [
+        ("400,5\n500,5\n", "decimal commas"),
+        ("400\nabc\n", "line 2"),
+        ("400,blue\n", "no line of numbers"),
+    ],
 )
 def test_ambiguous_wavelengths_are_refused(tmp_path, text, message):
     (tmp_path / "bands.txt").write_text(text)

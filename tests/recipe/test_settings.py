@@ -107,6 +107,13 @@ def test_a_fault_gives_one_line(tmp_path, text, message):
     assert "\n" not in str(caught.value)
 
 
+def test_names_match_in_any_letter_case(tmp_path):
+    assert (
+        hf.Recipe.load(written(tmp_path, "endmembers.generator = 'SAMSON'")).names
+        == hf.Recipe.load("Samson").names
+    )
+
+
 def test_an_unknown_name_lists_the_presets():
     with pytest.raises(
         FileNotFoundError, match=r"jaspr is neither a file nor a preset \(crater, jasper"

@@ -1,16 +1,14 @@
 """Finds a generator by its bundled name or its path."""
 
-from pathlib import Path
-
 from hsiforge import storage
 from hsiforge.gan.generator import Generator
 
 MAX_FILE_BYTES = 256 << 20
-_FOLDER = Path(__file__).parents[1] / "data" / "generators"
+_FILES = storage.bundled("generators", ".safetensors")
 
 
 def bundled_names() -> list[str]:
-    return sorted(path.stem for path in _FOLDER.glob("*.safetensors"))
+    return list(_FILES)
 
 
 def load(source: storage.PathLike) -> Generator:
@@ -19,13 +17,7 @@ def load(source: storage.PathLike) -> Generator:
 
 
 def read_bytes(source: storage.PathLike) -> bytes:
-    if source in bundled_names():
-        source = _FOLDER / f"{source}.safetensors"
-    elif not Path(source).expanduser().exists():
-        raise FileNotFoundError(
-            f"{source} is neither a file nor a bundled generator ({', '.join(bundled_names())})"
-        )
-    path = storage.existing_file(source)
+    path = storage.bundled_or_file(source, _FILES, "bundled generator")
     if path.stat().st_size > MAX_FILE_BYTES:
         raise ValueError(f"{path} is over {MAX_FILE_BYTES >> 20} MB, too large for a generator")
     return path.read_bytes()

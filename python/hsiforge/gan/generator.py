@@ -13,6 +13,7 @@ from hsiforge import checks, storage
 from hsiforge.arrays import ArrayLike, as_tensor
 from hsiforge.gan import files
 from hsiforge.ops import draw, render, scale
+from hsiforge.ops.mix import mix
 from hsiforge.scene import Scene
 from hsiforge.sensor.noise import linear_power, sigma_at
 
@@ -140,7 +141,9 @@ class Generator:
         scenes = draw.scene_indices(scene, maps.shape[:-3].numel(), maps.device)
         settings = truncation, min_purity, scale, texture, snr
         rendered = self.render_scenes(maps, scenes, seed, *settings)
-        return rendered.replace(mask=~(maps @ maps.new_ones(self.materials)).isnan())
+        return rendered.replace(
+            mask=~mix(maps.detach(), maps.new_ones(self.materials, 1))[..., 0].isnan()
+        )
 
     def render_scenes(
         self,

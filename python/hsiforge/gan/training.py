@@ -52,7 +52,7 @@ def train(
     record = {"preset": preset, "seed": seed, **dataclasses.asdict(schedule)}
 
     with (
-        one_thread(),
+        repeatable(),
         torch.enable_grad(),
         progress_bar("Training", schedule.epochs, progress) as show,
     ):
@@ -87,14 +87,17 @@ def _epoch_seed(seed: int, epoch: int) -> int:
 
 
 @contextmanager
-def one_thread() -> Iterator[None]:
-    """The networks are too small to gain from threads, whose number would change the result."""
-    threads = torch.get_num_threads()
+def repeatable() -> Iterator[None]:
+    """One thread and float32. The networks are too small to gain from more threads, and their
+    number would change the result."""
+    threads, dtype = torch.get_num_threads(), torch.get_default_dtype()
     torch.set_num_threads(1)
+    torch.set_default_dtype(torch.float32)
     try:
         yield
     finally:
         torch.set_num_threads(threads)
+        torch.set_default_dtype(dtype)
 
 
 class Trainer:

@@ -70,7 +70,9 @@ def mixture_terms(
             continue
         values = _per_material(name, parameters[index], shares)
         # Rounding must not carry a mean outside its range, where it would be NaN.
-        parameters[index] = (shares @ values).clamp(values.detach().min(), values.detach().max())
+        parameters[index] = mix(shares, values[:, None])[..., 0].clamp(
+            values.detach().min(), values.detach().max()
+        )
     return model.terms_for(shares, parameters, year, radiance_factor)
 
 

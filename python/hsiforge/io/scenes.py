@@ -71,6 +71,16 @@ def read_scene(
             f"{other.source} holds no truth for a cube {list(cube.shape)}; it has {other.listing()}"
         )
 
+    centres = _wavelengths(wavelengths, cube.shape[-1], main, other)
+    # A band with no data anywhere would otherwise mask every pixel.
+    if (measured := np.isfinite(cube).any((0, 1))).any() and not measured.all():
+        _log.warning(
+            "%d bands of %s hold no data; they are dropped", (~measured).sum(), main.source
+        )
+        cube = cube[..., measured]
+        endmembers = None if endmembers is None else endmembers[:, measured]
+        centres = None if centres is None else centres[measured]
+
     if divisor is None:
         divisor = _divisor(cube, abundances, endmembers, main)
     cube /= checks.number("divisor", divisor, 1e-30, 1e30)
@@ -88,7 +98,7 @@ def read_scene(
         mask=torch.from_numpy(usable),
         abundances=None if abundances is None else _tensor(abundances),
         endmembers=None if endmembers is None else _tensor(endmembers),
-        wavelengths=_wavelengths(wavelengths, cube.shape[-1], main, other),
+        wavelengths=centres,
         names=other.names(materials or 0) if names is None else tuple(names),
     )
 

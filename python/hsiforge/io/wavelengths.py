@@ -44,6 +44,10 @@ def read_wavelengths(path: storage.PathLike) -> Values:
         except ValueError:
             if rows:
                 raise ValueError(f"line {number} of {file} is not a number: {line!r}") from None
+    if not rows:
+        raise ValueError(
+            f"{file} has no line of numbers alone; give the wavelengths and nothing else"
+        )
     if len(rows) > 1 and max(map(len, rows)) > 1:
         raise ValueError(
             f"{file} has several columns, or decimal commas; give the wavelengths alone, with "

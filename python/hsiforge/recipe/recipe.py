@@ -88,8 +88,9 @@ class Recipe:
     def scene(self, index: int, device: str | torch.device = "cpu") -> Scene:
         return self.named(self.scenes([index], device).pick(0))
 
-    def scenes(self, indices: Iterable[int], device: str | torch.device = "cpu") -> Scene:
+    def scenes(self, indices: Iterable[int] | Tensor, device: str | torch.device = "cpu") -> Scene:
         """Those scenes as one batch, each the same as alone."""
+        indices = indices.tolist() if isinstance(indices, Tensor) else indices
         numbers = [checks.integer("a scene's index", i, 0, checks.MAX_SCENE_INDEX) for i in indices]
         if not numbers:
             raise ValueError("indices must name at least one scene")

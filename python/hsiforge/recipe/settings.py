@@ -19,7 +19,7 @@ from hsiforge.recipe.sensor import Sensor
 from hsiforge.recipe.stage import Table
 
 MAX_FILE_BYTES = 1 << 20
-_PRESETS = Path(__file__).parents[1] / "data" / "presets"
+_PRESETS = storage.bundled("presets", ".toml")
 _USUAL_KINDS = {
     "abundances": "automaton",
     "endmembers": "learned",
@@ -64,17 +64,13 @@ class Settings(Table):
 
 
 def preset_names() -> list[str]:
-    return sorted(path.stem for path in _PRESETS.glob("*.toml"))
+    return list(_PRESETS)
 
 
 def read(source: storage.PathLike) -> dict[str, Any]:
     """The settings of a preset, of a TOML file, or the usual ones around a generator file."""
-    path = _PRESETS / f"{source}.toml" if source in preset_names() else Path(source).expanduser()
-    if not path.exists():
-        raise FileNotFoundError(
-            f"{source} is neither a file nor a preset ({', '.join(preset_names())})"
-        )
-    if storage.existing_file(path).suffix.lower() == ".safetensors":
+    path = storage.bundled_or_file(source, _PRESETS, "preset")
+    if path.suffix.lower() == ".safetensors":
         return {"endmembers": {"generator": str(path)}}
     if path.stat().st_size > MAX_FILE_BYTES:
         raise ValueError(f"{path} is over 1 MB, too large for a recipe")
@@ -85,7 +81,7 @@ def read(source: storage.PathLike) -> dict[str, Any]:
     for table in settings.values():
         for key in _PATH_KEYS if isinstance(table, dict) else ():
             if isinstance(value := table.get(key), str) and not (
-                key == "generator" and value in gan.bundled_names()
+                key == "generator" and value.lower() in gan.bundled_names()
             ):
                 table[key] = str(path.parent / Path(value).expanduser())
     if "preset" not in settings:
