@@ -14,10 +14,9 @@ void scale(const ScaleArgs& args, const Launch& launch) {
       // Lanes run along pixels, so both ends are transposed.
       alignas(64) float shares[kMaxMaterials][kRows], scales[kMaxMaterials][kRows];
       const i64 count = lesser<i64>(kRows, end - first);
-      for (i64 m = 0; m < materials; ++m) {
-        for (i64 row = 0; row < round_up(count, lanes); ++row) {
-          shares[m][row] = args.abundances[(first + lesser(row, count - 1)) * materials + m];
-        }
+      for (i64 row = 0; row < round_up(count, lanes); ++row) {
+        const float* pixel = args.abundances + (first + lesser(row, count - 1)) * materials;
+        for (i64 m = 0; m < materials; ++m) shares[m][row] = pixel[m];
       }
       for (i64 row = 0; row < count; row += lanes) {
         scales_of<V>(
