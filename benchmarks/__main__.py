@@ -9,7 +9,7 @@ import torch
 from benchmarks.harness import Workload, measure
 from hsiforge import runtime
 
-GROUPS = ("machine", "render", "automaton", "linear", "hapke", "training", "scenes")
+GROUPS = ("machine", "render", "automaton", "linear", "hapke", "unmix", "training", "scenes")
 
 
 def main():

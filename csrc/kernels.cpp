@@ -3,6 +3,7 @@
 #include "math/blur.h"
 #include "math/draw.h"
 #include "math/hapke.h"
+#include "math/least_squares.h"
 #include "math/mix.h"
 #include "math/noise.h"
 #include "math/render.h"
@@ -44,6 +45,7 @@ constexpr Kernel kKernels[] = {
     kernel<add_noise>("add_noise_float32"),
     kernel<blur>("blur_float32"),
     kernel<draw>("draw_float32"),
+    kernel<least_squares>("least_squares_float64"),
     kernel<render>("render_float32"),
     kernel<scale>("scale_float32"),
     kernel<voronoi>("voronoi_float32"),

@@ -34,6 +34,8 @@ def test_every_architecture_is_compiled_in(inspect):
 
 def test_no_float32_kernel_keeps_values_in_local_memory(inspect):
     usage = re.findall(r"Function (\S+):\s+REG:\d+ STACK:(\d+)", inspect("--dump-resource-usage"))
-    single = [(name, int(stack)) for name, stack in usage if "kernelId" not in name]
+    single = [
+        (name, int(stack)) for name, stack in usage if not re.search("kernelId|least_squares", name)
+    ]
     assert len(single) > 100
     assert [name for name, stack in single if stack] == []

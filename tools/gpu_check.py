@@ -67,7 +67,9 @@ STEPS = {
     "memcheck": (sanitised("memcheck", ["tests/ops"]), 70),
     "racecheck": (sanitised("racecheck", SHARING), 60),
     "benchmarks": (
-        benchmarks("benchmarks", "machine", "render", "automaton", "hapke", "linear", "training"),
+        benchmarks(
+            "benchmarks", "machine", "render", "automaton", "hapke", "linear", "unmix", "training"
+        ),
         150,
     ),
 }

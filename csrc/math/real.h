@@ -26,6 +26,8 @@
 
 namespace hsiforge::BACKEND {
 
+constexpr int kMaxMaterials = 32;
+
 template <class V>
 concept Vector = !std::is_class_v<V> && !std::is_pointer_v<V> && requires(V v) { v[0]; };
 

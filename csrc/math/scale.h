@@ -5,8 +5,6 @@
 
 namespace hsiforge::BACKEND {
 
-constexpr int kMaxMaterials = 32;
-
 struct ScaleArgs {
   const float* abundances;  // [pixels, materials]
   const float* control;     // [materials, materials, materials], symmetric in the last two

@@ -3,7 +3,7 @@
 import importlib
 from typing import TYPE_CHECKING, Any
 
-from hsiforge import abundance, gan, hapke, io, library, ops, runtime, sensor, terrain
+from hsiforge import abundance, gan, hapke, io, library, ops, runtime, sensor, terrain, unmix
 from hsiforge.hapke import Geometry, Photometry
 from hsiforge.io import read_scene
 from hsiforge.ops.mix import mix
@@ -48,6 +48,7 @@ __all__ = [
     "sensor",
     "terrain",
     "total_variation",
+    "unmix",
     "write_archive",
 ]
 

@@ -14,6 +14,7 @@ def train(
     scene: Annotated[Path, Argument(help="A real scene: MATLAB, NumPy, ENVI or GeoTIFF.")],
     output: Annotated[Path, Option("--output", "-o", help="The .safetensors file to write.")],
     truth: options.Truth = None,
+    materials: Annotated[int | None, Option(help="With no truth: how many to estimate.")] = None,
     preset: Annotated[str, Option(help="default or paper.")] = "default",
     epochs: Annotated[int | None, Option(help="In place of the preset's.")] = None,
     seed: options.Seed = None,
@@ -40,8 +41,13 @@ def train(
     picture, checkpoint = output.with_suffix(".realism.png"), output.with_suffix(".checkpoint")
     options.refuse_existing([output, picture] if report else [output], overwrite, [scene, truth])
 
-    from hsiforge import gan, read_scene, storage
+    from hsiforge import gan, read_scene, storage, unmix
 
+    listed = None if names is None else [name.strip() for name in names.split(",")]
+    if materials is not None and (truth or listed):
+        raise ValueError(
+            "--materials estimates unnamed materials, so it goes without --truth and --names"
+        )
     real = read_scene(
         scene,
         truth,
@@ -49,9 +55,11 @@ def train(
         order=order,
         divisor=divisor,
         wavelengths=wavelengths,
-        names=None if names is None else [name.strip() for name in names.split(",")],
+        names=listed,
         variables=options.parse_pairs("--variable", variable),
     )
+    if materials is not None:
+        real = unmix.with_estimated_truth(real, materials, seed or 0)
     storage.check_writable(output)
     generator = gan.train(
         real, preset, seed or 0, epochs=epochs, device=device, checkpoint=checkpoint

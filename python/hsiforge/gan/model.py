@@ -45,7 +45,9 @@ class Pixels(NamedTuple):
         if not isinstance(real, Scene):
             raise TypeError(f"real must be a Scene, as from read_scene, not {type(real).__name__}")
         if real.abundances is None:
-            raise ValueError("the real scene has no abundances; give their file as the truth")
+            raise ValueError(
+                "the real scene has no abundances; give their file as the truth, or a number of materials to estimate them"
+            )
         cube, abundances = real.cube.detach().cpu(), real.abundances.detach().cpu()
         checks.shape("cube", cube, "height", "width", "bands")
         checks.shape("abundances", abundances, *cube.shape[:2], "materials")

@@ -20,6 +20,7 @@ from hsiforge.gan.realistic import RealisticModel
 from hsiforge.ops.total_variation import total_variation
 from hsiforge.progress import progress_bar
 from hsiforge.scene import Scene, default_names
+from hsiforge.unmix import with_estimated_truth
 
 PRESETS = {"default": RealisticModel, "paper": PaperModel}
 CHECKPOINT_SECONDS = 5.0
@@ -30,6 +31,7 @@ def train(
     preset: str = "default",
     seed: int = 0,
     *,
+    materials: int | None = None,
     epochs: int | None = None,
     device: str | torch.device = "cpu",
     checkpoint: storage.PathLike | None = None,
@@ -37,6 +39,7 @@ def train(
 ) -> Generator:
     """Learns the variability of a real scene's materials from its cube and abundances.
 
+    For a scene with no abundances, `materials` says how many to estimate first.
     With `checkpoint`, the state goes to that file every few seconds, and the same call resumes
     from it to the same result. The progress bar shows only on a terminal.
     """
@@ -46,6 +49,8 @@ def train(
         schedule = dataclasses.replace(schedule, epochs=checks.integer("epochs", epochs, 1))
     seed = checks.seed(seed)
     random = torch.Generator(runtime.usable_device(device))
+    if materials is not None:
+        real = with_estimated_truth(real, materials, seed)
     pixels = Pixels.of(real)
     names = real.names or default_names(pixels.abundances.shape[1])
     pixels.check_presence(names)

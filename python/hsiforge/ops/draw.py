@@ -29,6 +29,7 @@ class Stage(IntEnum):
     STRIPES = 28
     DEAD_BANDS = 29
     RANGES = 30
+    VCA = 31
     DIRICHLET = 256  # and one more for each material
 
 

@@ -1,0 +1,115 @@
+// Exact non-negative least squares, with or without a sum of 1: minimises a'Ga / 2 - q'a.
+//
+// It starts from all materials and drops those that come out negative until none does, which is
+// usually the answer or close to it. From there it is Lawson and Hanson's active set method. Each
+// lane of a vector is a pixel with its own set; every step factorises afresh, so no error builds
+// up.
+#pragma once
+
+#include "math/real.h"
+
+namespace hsiforge::BACKEND {
+
+struct LeastSquaresArgs {
+  const double* products;  // q [pixels, materials]
+  const double* gram;      // G [materials, materials], with no entry much above 1
+  double* out;             // [pixels, materials]
+  i64 pixels, materials, sum_to_one;
+};
+
+void least_squares(const LeastSquaresArgs& args, const Launch& launch);
+
+// A material that lies this close to the span of the others, squared, adds nothing to them.
+constexpr double kDependent = 1e-14;
+
+// The minimum z over the materials with free[m] != 0, whatever its signs, by an LDL' factorisation.
+// Gives the multiplier of the sum.
+template <class Real>
+HD Real minimise_over(const LeastSquaresArgs& args, const Real* q, const Real* free, Real* z) {
+  int rows[kMaxMaterials], n = 0;  // those that some lane uses
+  for (int m = 0; m < args.materials; ++m) {
+    z[m] = Real{};
+    if (any(free[m] != 0)) rows[n++] = m;
+  }
+  Real matrix[kMaxMaterials * (kMaxMaterials + 1) / 2];  // the upper triangle, row by row
+  Real u[kMaxMaterials], v[kMaxMaterials], inverse[kMaxMaterials];
+  for (int i = 0, at = 0; i < n; ++i) {
+    for (int j = i; j < n; ++j)
+      matrix[at++] = splat<Real>(args.gram[rows[i] * args.materials + rows[j]]);
+    u[i] = q[rows[i]], v[i] = splat<Real>(1);
+  }
+  Real vu{}, vv{};
+  Real* row = matrix;
+  for (int k = 0; k < n; row += n - k, ++k) {
+    // A zero here leaves the material out of everything after.
+    inverse[k] = (free[rows[k]] != 0) & (row[0] > kDependent) ? 1 / row[0] : Real{};
+    Real* later = row + n - k;
+    for (int i = 1; i < n - k; ++i) {
+      const Real factor = row[i] * inverse[k];
+      for (int j = i; j < n - k; ++j) *later++ -= factor * row[j];
+      u[k + i] -= factor * u[k], v[k + i] -= factor * v[k];
+    }
+    const Real weight = v[k] * inverse[k];
+    vu += weight * u[k], vv += weight * v[k];
+  }
+  const Real multiplier = args.sum_to_one ? (1 - vu) / vv : Real{};
+  for (int k = n - 1; k >= 0; --k) {
+    row -= n - k;
+    Real sum = u[k] + multiplier * v[k];
+    for (int j = n - k - 1; j > 0; --j) sum -= row[j] * u[k + j];
+    z[rows[k]] = u[k] = sum * inverse[k];
+  }
+  return multiplier;
+}
+
+// Gives NaN where q is not finite, or in the unseen case that the steps run out.
+template <class Real>
+HD void solve_least_squares(const LeastSquaresArgs& args, const Real* q, Real* a) {
+  const int materials = args.materials;
+  const Real zero{}, one = splat<Real>(1), none = -one;
+  Real free[kMaxMaterials], z[kMaxMaterials], size = splat<Real>(args.sum_to_one);
+  for (int m = 0; m < materials; ++m) free[m] = one, a[m] = zero, size += fabs(q[m]);
+  const Real tolerance = size * 1e-15;
+  const auto finite = size < INFINITY;
+  auto working = finite, dropping = finite;
+  Real newest = none;
+  for (int step = 0; step < 20 * materials + 20 && any(working); ++step) {
+    const Real multiplier = minimise_over(args, q, free, z);
+    // How far a can move towards z, and which material stops it.
+    Real reach = 2 * one, blocker = none;
+    for (int m = 0; m < materials; ++m) {
+      const auto blocks = (free[m] != 0) & (z[m] <= 0);
+      if (!any(blocks)) continue;
+      const Real part = a[m] > 0 ? a[m] / (a[m] - z[m]) : zero;
+      blocker = blocks & (part < reach) ? splat<Real>(m) : blocker;
+      reach = blocks & (part < reach) ? part : reach;
+    }
+    // A material that is thrown out as soon as it came in was let in by rounding alone.
+    working &= (blocker < 0) | (blocker != newest);
+    const auto feasible = working & (blocker < 0), blocked = working & (blocker >= 0);
+    for (int m = 0; m < materials; ++m) {
+      const auto leaves = blocked & ((dropping & (z[m] <= 0)) | (blocker == m));
+      const Real moved = dropping ? zero : greater(a[m] + reach * (z[m] - a[m]), zero);
+      a[m] = feasible ? z[m] : leaves ? zero : blocked ? moved : a[m];
+      free[m] = leaves ? zero : free[m];
+    }
+    dropping &= blocked;
+    newest = none;
+    if (!any(feasible)) continue;
+    // The absent material whose entry would help most.
+    Real best = tolerance;
+    for (int m = 0; m < materials; ++m) {
+      const auto absent = feasible & (free[m] == 0);
+      if (!any(absent)) continue;
+      Real gain = q[m] + multiplier;
+      for (int j = 0; j < materials; ++j) gain -= args.gram[m * materials + j] * a[j];
+      newest = absent & (gain > best) ? splat<Real>(m) : newest;
+      best = absent & (gain > best) ? gain : best;
+    }
+    for (int m = 0; m < materials; ++m) free[m] = newest == m ? one : free[m];
+    working = blocked | (newest >= 0);
+  }
+  for (int m = 0; m < materials; ++m) a[m] = finite & (working == 0) ? a[m] : splat<Real>(NAN);
+}
+
+}  // namespace hsiforge::BACKEND

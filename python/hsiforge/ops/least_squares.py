@@ -1,0 +1,38 @@
+"""Exact non-negative least squares on the normal equations, with or without a sum of 1."""
+
+import torch
+from torch import Tensor
+
+from hsiforge import checks
+from hsiforge.ops import native
+
+
+def _fake(products: Tensor, gram: Tensor, sum_to_one: bool) -> Tensor:
+    native.check_dtype((torch.float64,), products=products, gram=gram)
+    checks.shape("products", products, "pixels", "materials")
+    materials = checks.integer(
+        "the number of materials", products.shape[1], 1, checks.MAX_MATERIALS
+    )
+    checks.shape("gram", gram, materials, materials)
+    return products.new_empty(products.shape)
+
+
+def _run(products: Tensor, gram: Tensor, sum_to_one: bool) -> Tensor:
+    out = _fake(products, gram, sum_to_one)
+    if out.numel():
+        native.launch(
+            "least_squares",
+            products.contiguous(),
+            gram.contiguous(),
+            out,
+            *out.shape,
+            int(sum_to_one),
+        )
+    return out
+
+
+# Minimises a'Ga / 2 - q'a over a >= 0 for each row q of `products`. G's entries must be near 1 or
+# below, and with the sum fixed G must be positive definite on affinely independent materials.
+least_squares = native.define(
+    "least_squares(Tensor products, Tensor gram, bool sum_to_one) -> Tensor", _run, _fake
+)

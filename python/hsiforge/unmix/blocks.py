@@ -1,0 +1,42 @@
+"""Goes through a cube of any kind a block at a time, so that a mapped file is never held whole."""
+
+import math
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from hsiforge import checks
+from hsiforge.arrays import ArrayLike, as_floats, as_tensor
+
+_BLOCK_VALUES = 1 << 21
+_GPU_BLOCK_VALUES = 1 << 27
+
+
+class Blocks:
+    """The spectra [n, B] of a cube [..., B] in float64. A pixel outside `mask` is NaN."""
+
+    def __init__(self, cube: ArrayLike, mask: ArrayLike | None, device: torch.device) -> None:
+        self._cube: Any = cube if isinstance(cube, Tensor | np.ndarray) else as_tensor("cube", cube)
+        if self._cube.ndim < 1 or self._cube.shape[-1] < 1:
+            raise ValueError(f"cube must be [..., bands], not {list(self._cube.shape)}")
+        *self.pixels, self.bands = self._cube.shape
+        self.device, self.dtype = device, as_floats(cube=self._cube[..., :0])[0].dtype
+        self._mask = None if mask is None else as_tensor("mask", mask).to(device)
+        if self._mask is not None:
+            checks.shape("mask", self._mask, *self.pixels)
+
+    def __iter__(self) -> Iterator[Tensor]:
+        cube = self._cube if self.pixels else self._cube[None]
+        limit = _BLOCK_VALUES if self.device.type == "cpu" else _GPU_BLOCK_VALUES
+        step = max(1, limit // max(1, math.prod(cube.shape[1:])))
+        for first in range(0, max(1, len(cube)), step):
+            part = as_tensor("cube", cube[first : first + step])
+            block = part.to(self.device, torch.float64, memory_format=torch.contiguous_format)
+            block = block.reshape(-1, self.bands)
+            if self._mask is not None:
+                kept = self._mask.reshape(cube.shape[:-1])[first : first + step].reshape(-1, 1)
+                block = block.where(kept != 0, torch.nan)
+            yield block
