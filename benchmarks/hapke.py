@@ -15,7 +15,7 @@ BASALT = 0.42, 0.32, 0.14, 0.16, 25.0
 def refmod_peers(albedo, angles):
     """Its nearest models: IMSA forward, with no opposition effect, and AMSA back."""
     if albedo.is_cuda or not importlib.util.find_spec("refmod"):
-        return {}, {}
+        return ()
     import jax
     from refmod import hapke as refmod
 
@@ -55,17 +55,15 @@ def cases(work):
     model = hf.Geometry(*angles), hf.Photometry(*BASALT)
     terms = hapke.terms(*angles, *torch.tensor(BASALT, device=work.device))
     reflectance, out = hf.hapke.reflectance(albedo, *model), torch.empty_like(albedo)
-    others = refmod_peers(albedo, angles)
-    for name, values, refmod in zip(
-        ("reflectance", "albedo"), (albedo, reflectance), others, strict=True
-    ):
+    directions = {"reflectance": albedo, "albedo": reflectance}
+    for name, values in directions.items():
         ours, theirs = getattr(hf.hapke, name), getattr(hapke, name)
         new, into = (
             compiled(theirs),
             compiled(lambda *given, theirs=theirs: given[0].copy_(theirs(*given[1:]))),
         )
-        peers = {"torch.compile": lambda f=new, x=values: f(x, *terms), **refmod}
-        yield Case(f"Hapke {name}", lambda f=ours, x=values: f(x, *model), peers, ("refmod",))
+        peers = {"torch.compile": lambda f=new, x=values: f(x, *terms)}
+        yield Case(f"Hapke {name}", lambda f=ours, x=values: f(x, *model), peers)
         peers = {"torch.compile": lambda f=into, x=values: f(out, x, *terms)}
         yield Case(f"Hapke {name}, out=", lambda f=ours, x=values: f(x, *model, out=out), peers)
 
@@ -76,3 +74,15 @@ def cases(work):
         lambda: hf.hapke.intimate(maps, albedos, *model),
         {"torch.compile": lambda: mixed(maps, *terms)},
     )
+
+    # Last and on their own, because JAX's use of memory slows whatever runs after it.
+    for (name, values), peers in zip(
+        directions.items(), refmod_peers(albedo, angles), strict=False
+    ):
+        ours = getattr(hf.hapke, name)
+        yield Case(
+            f"Hapke {name}, beside refmod",
+            lambda f=ours, x=values: f(x, *model),
+            peers,
+            ("refmod",),
+        )

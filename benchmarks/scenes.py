@@ -35,7 +35,16 @@ def cases(work):
             shutil.rmtree(path, ignore_errors=True)
             hf.write_archive(recipe, path, COUNT, device=work.device, progress=False)
 
-        yield Case(f"write_archive, {COUNT} scenes", write)
+        cube = recipe.scene(0).cube.numpy()
+
+        def write_bytes():
+            shutil.rmtree(plain := Path(folder) / "plain", ignore_errors=True)
+            plain.mkdir()
+            for index in range(COUNT):
+                cube.tofile(plain / str(index))
+
+        peers = {"ready-made cubes to plain files": write_bytes}
+        yield Case(f"write_archive, {COUNT} scenes", write, peers, tuple(peers))
         archive = hf.open_archive(path)
         yield Case("read a stored scene", lambda: archive[3])
     command = Path(sys.executable).with_name("hsiforge")

@@ -61,6 +61,21 @@ def test_show_draws_recipes_and_real_scenes(command, data, source):
     assert is_a_picture("picture.png")
 
 
+def test_train_estimates_abundances_when_given_a_number_of_materials(command, data):
+    arguments = (
+        "train",
+        data / "geotiff/enmap_potsdam_tile_128_128.tif",
+        "--epochs",
+        1,
+        "--no-report",
+        "-o",
+        "a.safetensors",
+    )
+    assert "no abundances" in command(*arguments, fails=True)
+    command(*arguments, "--materials", 3)
+    assert hf.gan.load("a.safetensors").materials == 3
+
+
 def test_info(command):
     assert all(word in command("info") for word in (runtime.backend(), "threads", "CUDA"))
     assert "spruce" in command("info", "--library")

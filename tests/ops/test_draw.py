@@ -7,6 +7,8 @@ from hsiforge import runtime
 from hsiforge.ops import draw
 from reference import random
 
+LAUNCH = draw.native.launch  # before any fixture replaces it
+
 
 @pytest.mark.parametrize(
     ("counter", "key", "answer"),
@@ -46,9 +48,6 @@ def test_gamma_variates_are_the_same_on_every_backend(device):
     with runtime.use_backend(runtime.backends()[0]), pytest.MonkeyPatch.context() as patch:
         patch.setattr(draw.native, "launch", LAUNCH)
         assert_close(found, draw.log_gamma(torch.arange(2), 0, 77, 0.7, 500))
-
-
-LAUNCH = draw.native.launch
 
 
 def test_op():
