@@ -34,5 +34,5 @@ class SceneDataset(Dataset[dict[str, Tensor]]):
         batch = self.recipe.scenes(
             [checks.index(index, self.count) for index in indices], self.device
         )
-        fields = batch.arrays() | batch.drawn
+        fields = batch.fields()
         return [dict(zip(fields, item, strict=True)) for item in zip(*fields.values(), strict=True)]

@@ -82,6 +82,10 @@ class Scene:
         """The cube and the truth that it has, by name."""
         return {name: value for name in AXES if (value := getattr(self, name)) is not None}
 
+    def fields(self) -> dict[str, Tensor]:
+        """The arrays and the drawn values: all that differs from scene to scene."""
+        return self.arrays() | self.drawn
+
     def replace(self, **changes: Any) -> Self:
         return dataclasses.replace(self, **changes)
 
@@ -101,8 +105,7 @@ class Scene:
         if not isinstance(other, Scene):
             return NotImplemented
         mine, theirs = (
-            {**scene.arrays(), **scene.drawn, "wavelengths": scene.wavelengths}
-            for scene in (self, other)
+            {**scene.fields(), "wavelengths": scene.wavelengths} for scene in (self, other)
         )
         return (
             self.names == other.names

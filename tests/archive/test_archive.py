@@ -136,8 +136,11 @@ def test_other_data_is_never_replaced(path, tmp_path):
     assert {entry.name for entry in tmp_path.iterdir()} == {"notes", "scenes.zarr"}
 
 
-def test_an_empty_folder_is_used(tmp_path):
+def test_an_empty_folder_is_used_and_keeps_what_is_added_to_it(tmp_path):
     assert len(hf.write_archive(samson(), tmp_path, 1)) == 1
+    (tmp_path / "notes.txt").write_text("mine")
+    with pytest.raises(FileExistsError, match=r"notes\.txt is not part of the archive"):
+        hf.write_archive(samson(seed=1), tmp_path, 1, overwrite=True)
 
 
 @pytest.mark.parametrize("name", ["cube", "abundances", "mask"])

@@ -8,7 +8,6 @@ from typing import Any
 
 import numpy as np
 import zarr
-from torch import Tensor
 
 from hsiforge.recipe import Recipe
 from hsiforge.scene import AXES, Scene
@@ -24,10 +23,6 @@ _BATCH_BYTES = 32 << 20  # of cube, in one file where scenes are small
 _CHUNK_BYTES = 16 << 20
 _SMALLEST_CHUNK_BYTES = 256 << 10  # below which a chunk costs more to handle than to read
 _FLAGS_PER_CHUNK = 1 << 16
-
-
-def fields_of(batch: Scene) -> dict[str, Tensor]:
-    return batch.arrays() | batch.drawn
 
 
 def identity(recipe: Recipe) -> str:
@@ -64,7 +59,7 @@ def create(path: Path, recipe: Recipe, example: Scene, count: int) -> None:
     if recipe.pool is not None:
         attributes["library"] = list(recipe.pool)
     group = zarr.create_group(path, attributes=attributes)
-    for name, values in fields_of(example).items():
+    for name, values in example.fields().items():
         scene = values[0].cpu().numpy()
         group.create_array(
             name,

@@ -1,7 +1,9 @@
 """Writes an archive, computing each batch while the one before goes to disk."""
 
 import shutil
+from collections.abc import Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import contextmanager
 from pathlib import Path
 
 import numpy as np
@@ -40,6 +42,9 @@ def write_archive(
     taken = target.exists() and not (target.is_dir() and not any(target.iterdir()))
     if taken and not layout.is_archive(target):
         raise FileExistsError(f"{path} exists and is not an hsiforge archive; choose another path")
+    for entry in target.iterdir() if taken and overwrite else ():
+        if entry.name != "zarr.json" and not (entry / "zarr.json").exists():
+            raise FileExistsError(f"{entry} is not part of the archive; move it before overwriting")
     resuming = taken and not overwrite
     if resuming and open_group(target).attrs.get("identity") != layout.identity(recipe):
         raise FileExistsError(
@@ -49,34 +54,35 @@ def write_archive(
 
     example = recipe.scenes([0], device)  # so that a recipe that cannot run changes nothing
     done = int(array_in(open_group(target), layout.FINISHED)[:count].sum()) if resuming else 0
-    _check_room(target, (count - done) * sum(v.nbytes for v in layout.fields_of(example).values()))
+    _check_room(target, (count - done) * sum(v.nbytes for v in example.fields().values()))
     if resuming:
         _extend(target, count)
-    else:
-        fresh = storage.sibling(target, "partial")
-        try:
+    elif taken:
+        with _beside(target) as fresh:
             layout.create(fresh, recipe, example, count)
-            if taken:
-                _fill(fresh, recipe, count, device, progress)
-                old = target.rename(storage.sibling(target, "replaced"))
-                fresh.rename(target)
-                shutil.rmtree(old)
-            else:
-                _move_in(fresh, target)
-        finally:
-            shutil.rmtree(fresh, ignore_errors=True)
+            _fill(fresh, recipe, count, device, progress)
+            old = target.rename(storage.sibling(target, "replaced"))
+            fresh.rename(target)
+        shutil.rmtree(old)
+    elif target.exists():  # an empty folder, which may be a mount point or the working directory
+        layout.create(target, recipe, example, count)
+    else:
+        with _beside(target) as fresh:
+            layout.create(fresh, recipe, example, count)
+            fresh.rename(target)
     del example
     _fill(target, recipe, count, device, progress)
     return Archive(target)
 
 
-def _move_in(fresh: Path, target: Path) -> None:
-    """Keeps an empty folder that is there, which may be a mount point or the working directory."""
-    if not target.exists():
-        fresh.rename(target)
-        return
-    for entry in sorted(fresh.iterdir(), key=lambda entry: entry.name == "zarr.json"):
-        shutil.move(entry, target)
+@contextmanager
+def _beside(target: Path) -> Iterator[Path]:
+    """A new folder's path; whatever is still there afterwards is removed."""
+    fresh = storage.sibling(target, "partial")
+    try:
+        yield fresh
+    finally:
+        shutil.rmtree(fresh, ignore_errors=True)
 
 
 def _check_room(target: Path, needed: int) -> None:
@@ -110,7 +116,7 @@ def _fill(
     finished, size = np.asarray(arrays[layout.FINISHED][:count]), layout.batch_size(recipe)
 
     def store(first: int, last: int, batch: Scene) -> None:
-        for name, values in layout.fields_of(batch).items():
+        for name, values in batch.fields().items():
             arrays[name][first:last] = values.cpu().numpy()
         arrays[layout.FINISHED][first:last] = True
         show(last)

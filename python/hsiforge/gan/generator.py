@@ -129,15 +129,15 @@ class Generator:
         lengths; 0 draws every pixel on its own. `snr`, in dB, adds white noise. A batch holds the
         scenes numbered from `scene`, each with its own draws. There are no gradients.
         """
-        maps = as_tensor("abundances", abundances).float()
+        # A copy, because the truth must not change when the caller's array does.
+        given = as_tensor("abundances", abundances)
+        maps = given.to(torch.float32, copy=True, memory_format=torch.contiguous_format)
         if maps.ndim < 3 or maps.shape[-1] != self.materials:
             raise ValueError(
                 f"abundances must be [..., height, width, {self.materials}] for this generator's "
                 f"{self.materials} materials, not {list(maps.shape)}"
             )
         checks.simplex("abundances", maps)
-        if maps.data_ptr() == as_tensor("abundances", abundances).data_ptr():
-            maps = maps.clone()  # the truth must not change when the caller's array does
         scenes = draw.scene_indices(scene, maps.shape[:-3].numel(), maps.device)
         settings = truncation, min_purity, scale, texture, snr
         rendered = self.render_scenes(maps, scenes, seed, *settings)

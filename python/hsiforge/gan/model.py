@@ -46,7 +46,8 @@ class Pixels(NamedTuple):
             raise TypeError(f"real must be a Scene, as from read_scene, not {type(real).__name__}")
         if real.abundances is None:
             raise ValueError(
-                "the real scene has no abundances; give their file as the truth, or a number of materials to estimate them"
+                "the real scene has no abundances; give their file as the truth, "
+                "or a number of materials to estimate them"
             )
         cube, abundances = real.cube.detach().cpu(), real.abundances.detach().cpu()
         checks.shape("cube", cube, "height", "width", "bands")

@@ -79,7 +79,7 @@ def read_scene(
         )
         cube = cube[..., measured]
         endmembers = None if endmembers is None else endmembers[:, measured]
-        centres = None if centres is None else centres[measured]
+        centres = None if centres is None else centres[torch.from_numpy(measured)]
 
     if divisor is None:
         divisor = _divisor(cube, abundances, endmembers, main)

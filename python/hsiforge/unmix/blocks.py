@@ -1,7 +1,7 @@
 """Goes through a cube of any kind a block at a time, so that a mapped file is never held whole."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 import numpy as np
@@ -22,7 +22,8 @@ class Blocks:
         self._cube: Any = cube if isinstance(cube, Tensor | np.ndarray) else as_tensor("cube", cube)
         if self._cube.ndim < 1 or self._cube.shape[-1] < 1:
             raise ValueError(f"cube must be [..., bands], not {list(self._cube.shape)}")
-        *self.pixels, self.bands = self._cube.shape
+        self.pixels: Sequence[int] = self._cube.shape[:-1]
+        self.bands: int = self._cube.shape[-1]
         self.device, self.dtype = device, as_floats(cube=self._cube[..., :0])[0].dtype
         self._mask = None if mask is None else as_tensor("mask", mask).to(device)
         if self._mask is not None:

@@ -20,16 +20,15 @@ def vca(cube: ArrayLike, materials: int, seed: int = 0, mask: ArrayLike | None =
     """
     blocks = Blocks(cube, mask, device_of(cube))
     materials = checks.integer("materials", materials, 2, min(checks.MAX_MATERIALS, blocks.bands))
-    count, total, products = 0, 0.0, 0.0
+    count, total = 0, torch.zeros(blocks.bands, dtype=torch.float64, device=blocks.device)
+    products = total.outer(total)
     for spectra in map(_usable, blocks):
-        count, total, products = (
-            count + len(spectra),
-            total + spectra.sum(0),
-            products + spectra.T @ spectra,
-        )
+        count += len(spectra)
+        total += spectra.sum(0)
+        products.addmm_(spectra.T, spectra)
     if count < materials:
         raise ValueError(f"the cube has {count} usable pixels, too few for {materials} materials")
-    mean, moments = torch.as_tensor(total / count), torch.as_tensor(products / count)
+    mean, moments = total / count, products / count
 
     variances, axes = torch.linalg.eigh(moments - mean.outer(mean))
     noise = float(variances[:-materials].sum())
