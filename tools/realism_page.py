@@ -34,7 +34,7 @@ def main(data, names):
                 name,
                 preset,
                 seed,
-                *(f"{figure:.2f}" for figure in figures),
+                *(f"{figure:z.2f}" for figure in figures),
                 f"{seconds:.0f} s",
                 sep=" | ",
                 flush=True,

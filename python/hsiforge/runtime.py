@@ -45,7 +45,7 @@ def use_backend(name: str) -> Iterator[None]:
 
 def cuda_architectures() -> list[str]:
     """The GPU architectures compiled in; none in a build without nvcc."""
-    return _core.cuda_architectures.split()
+    return [f"sm_{name.removesuffix('-real')}" for name in _core.cuda_architectures.split()]
 
 
 def why_no_cuda() -> str | None:

@@ -10,7 +10,7 @@ def info(
     ] = None,
     library: Annotated[bool, Option("--library", help="List the bundled spectra.")] = False,
 ) -> None:
-    """Name the instruction set, threads and CUDA state in use, or describe a file."""
+    """Describe this installation, or a file. Names the instruction set, threads and CUDA state."""
     facts = _spectra() if library else _machine() if path is None else _file(path)
     width = max(map(len, facts))
     for name, fact in facts.items():

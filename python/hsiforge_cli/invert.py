@@ -31,7 +31,7 @@ def invert(
     device: options.Device = "cpu",
     overwrite: options.Overwrite = False,
 ) -> None:
-    """Turn a reflectance cube into single-scattering albedo, by Hapke's model."""
+    """Turn a reflectance cube into Hapke's albedo."""
     from hsiforge import Geometry, Photometry, checks
     from hsiforge.io import inversion, read_angles
 

@@ -86,4 +86,4 @@ def _print_realism(result: "Realism") -> None:
         )
         print(f"{each.name:{width}}  {each.real.count:12}  {each.distance:8.2f}  {angles}")
     print(f"\ndistance from the real scene: {result.pure:.2f} pure, {result.mixed:.2f} mixed")
-    print(f"texture: {result.texture:.2f}, against {result.real_texture:.2f} in the real scene")
+    print(f"texture: {result.texture:z.2f}, against {result.real_texture:z.2f} in the real scene")

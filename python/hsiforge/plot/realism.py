@@ -22,10 +22,10 @@ def realism_figure(real: Scene, results: Mapping[str, Realism]) -> Figure:
     top.suptitle(" ", fontsize=4)  # or the two-line titles touch the edge
     pictures = top.subplots(1, 1 + len(results))
     show_image(
-        pictures[0], rgb(real), f"real, {colour_bands(real)[1]}\ntexture {first.real_texture:.2f}"
+        pictures[0], rgb(real), f"real, {colour_bands(real)[1]}\ntexture {first.real_texture:z.2f}"
     )
     for axes, (name, result) in zip(pictures[1:], results.items(), strict=True):
-        figures = f"distance {result.pure:.2f} pure, {result.mixed:.2f} mixed; texture {result.texture:.2f}"
+        figures = f"distance {result.pure:.2f} pure, {result.mixed:.2f} mixed; texture {result.texture:z.2f}"
         show_image(axes, rgb(result.example, like=real), f"{name}\n{figures}")
 
     places, bands, label = spectral_axis(real)
