@@ -38,8 +38,7 @@ class PaperModel(Model):
     def __init__(self, pixels: Pixels, random: torch.Generator) -> None:
         super().__init__(random)
         bands, materials = pixels.spectra.shape[1], pixels.abundances.shape[1]
-        chosen = torch.cat([pixels.purest(m).nonzero()[:, 0] for m in range(materials)])
-        owner = torch.cat([torch.full([int(pixels.purest(m).sum())], m) for m in range(materials)])
+        owner, chosen = torch.stack([pixels.purest(m) for m in range(materials)]).nonzero().T
         self._peak = float(pixels.spectra.max())
         self._real = self._to_device(pixels.spectra[chosen] / self._peak)
         self._labels = self._to_device(one_hot(owner, materials) * pixels.abundances[chosen])

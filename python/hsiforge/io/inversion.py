@@ -14,8 +14,8 @@ import torch
 from hsiforge import checks, hapke, runtime, storage
 from hsiforge.hapke import Geometry, Photometry
 from hsiforge.io import scenes
-from hsiforge.io.layouts import Values
-from hsiforge.io.rasters import FILL, open_raster, quiet_about_maps
+from hsiforge.io.layouts import BRIGHTEST, Values, without_fill
+from hsiforge.io.rasters import open_raster, quiet_about_maps
 from hsiforge.io.variables import ARRAY_SUFFIXES
 from hsiforge.progress import progress_bar
 
@@ -86,13 +86,13 @@ def invert_file(
                     clipped = hapke.albedo(*model, True, radiance_factor=radiance_factor)
                     absent = int(clipped.isnan().sum())
                     missing, unsolved = missing + absent, unsolved + blank - absent
-                    counts += int(((block > scenes.BRIGHTEST) & albedo.isnan()).sum())
+                    counts += int(((block > BRIGHTEST) & albedo.isnan()).sum())
                     albedo = clipped if clip else albedo
                 write(top, albedo.float().cpu().numpy())
                 show(top + len(block))
         if 2 * counts > math.prod(cube.shape) - missing:
             raise ValueError(
-                f"most values of {path} are above {scenes.BRIGHTEST:g}, so they are not reflectance "
+                f"most values of {path} are above {BRIGHTEST:g}, so they are not reflectance "
                 "on a 0 to 1 scale; give the divisor that makes them so"
             )
     return Tally(math.prod(cube.shape), missing, unsolved)
@@ -118,9 +118,7 @@ def _reading(path: Path, divisor: float | None) -> Iterator[_Cube]:
         wavelengths = None if real.wavelengths is None else real.wavelengths.numpy()
 
     def rows(first: int, last: int) -> Values:
-        block = array[first:last].astype(np.result_type(array, np.float32), order="C")
-        block[np.abs(block) >= FILL] = np.nan
-        return block
+        return without_fill(array[first:last])
 
     yield _Cube(array.shape, rows, divisor, wavelengths)
 

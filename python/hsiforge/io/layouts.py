@@ -11,6 +11,9 @@ from hsiforge import checks
 
 Values: TypeAlias = npt.NDArray[Any]
 
+BRIGHTEST = 2.0  # reflectance; data well above it are counts
+_FILL = 1e30  # values this large in size stand for no data
+
 CUBE = ("y", "v", "cube", "data", "x", "hsi", "img", "image")
 ABUNDANCES = ("s_gt", "a", "abundances", "a_true", "xt", "s")
 ENDMEMBERS = ("gt", "m", "e", "endmembers", "m_true", "e_true")
@@ -151,3 +154,10 @@ def material_axis(array: Values) -> int | None:
             if sums.size > array.shape[axis] and np.mean(np.abs(sums - 1) < 0.02) > 0.9:
                 return axis
     return None
+
+
+def without_fill(stored: Values) -> Values:
+    """A contiguous copy in a float type that holds the values, with NaN for fill."""
+    values = stored.astype(np.result_type(stored, np.float32), order="C")
+    values[np.abs(values) >= _FILL] = np.nan
+    return values

@@ -3,7 +3,7 @@
 import numpy as np
 
 from hsiforge import storage
-from hsiforge.io.layouts import ENDMEMBERS, WAVELENGTHS, material_axis
+from hsiforge.io.layouts import BRIGHTEST, ENDMEMBERS, WAVELENGTHS, material_axis
 from hsiforge.io.variables import open_variables
 from hsiforge.io.wavelengths import in_nanometres
 from hsiforge.library import Library
@@ -29,7 +29,7 @@ def read_library(path: storage.PathLike) -> Library:
     if bands not in found.shape:
         raise ValueError(f"{file.source} has {bands} wavelengths but spectra {list(found.shape)}")
     spectra = np.array(found if found.shape[1] == bands else found.T, np.float64, order="C")
-    if np.mean(spectra > 2) > 0.01:
+    if np.mean(spectra > BRIGHTEST) > 0.01:
         raise ValueError(
             f"the spectra in {file.source} reach {np.nanmax(spectra):g}; put them on a 0 to 1 scale"
         )

@@ -9,10 +9,9 @@ from typing import Any
 
 import numpy as np
 
-from hsiforge.io.layouts import Values
+from hsiforge.io.layouts import Values, without_fill
 from hsiforge.io.wavelengths import in_nanometres
 
-FILL = 1e30  # values this large in size stand for no data
 _DRIVERS = ["ENVI", "GTiff", "PDS", "ISIS3"]  # not VRT and the like, which can open other files
 _ENVI_SUFFIXES = ("", ".img", ".dat", ".raw", ".bsq", ".bil", ".bip", ".bin")
 
@@ -66,8 +65,8 @@ class Raster:
             stored = np.moveaxis(self.dataset.read(window=window), 0, -1)
         except rasterio.RasterioIOError as error:
             raise ValueError(f"{self.path} is damaged: {error.__cause__ or error}") from None
-        values = stored.astype(np.result_type(stored, np.float32), order="C")
-        values[(stored == self.dataset.nodata) | (np.abs(values) >= FILL)] = np.nan
+        values = without_fill(stored)
+        values[stored == self.dataset.nodata] = np.nan
         if set(self.dataset.scales) != {1} or any(self.dataset.offsets):
             values *= np.array(self.dataset.scales, values.dtype)
             values += np.array(self.dataset.offsets, values.dtype)

@@ -12,15 +12,13 @@ from torch import Tensor
 from hsiforge import checks, storage
 from hsiforge.arrays import ArrayLike, as_tensor
 from hsiforge.io import pixel_order
-from hsiforge.io.layouts import Values, Variables
-from hsiforge.io.rasters import FILL
+from hsiforge.io.layouts import BRIGHTEST, Values, Variables, without_fill
 from hsiforge.io.variables import open_variables
 from hsiforge.io.wavelengths import in_nanometres, read_wavelengths
 from hsiforge.scene import Scene
 
 _log = logging.getLogger("hsiforge")
 
-BRIGHTEST = 2.0  # reflectance; data well above it are counts
 _USUAL_DIVISORS = (100, 255, 1000, 2000, 4095, 5000, 10_000, 20_000, 32_767, 65_535)
 _PARTS = ("cube", "abundances", "endmembers")
 
@@ -58,8 +56,7 @@ def read_scene(
         cube = np.moveaxis(cube, 0, -1)
     if cube.ndim == 2:
         cube = _unflatten(cube, main, stated, order)
-    cube = np.ascontiguousarray(cube, np.float64 if cube.itemsize > 4 else np.float32)
-    cube = np.where(np.abs(cube) < FILL, cube, np.nan)
+    cube = without_fill(cube)
 
     abundances = other.abundances(math.prod(cube.shape[:2]), given.get("abundances"))
     if abundances is not None:

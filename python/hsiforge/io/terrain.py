@@ -8,8 +8,8 @@ import numpy as np
 
 from hsiforge import storage
 from hsiforge.hapke.parameters import Geometry
-from hsiforge.io.layouts import Values
-from hsiforge.io.rasters import FILL, Raster, open_raster
+from hsiforge.io.layouts import Values, without_fill
+from hsiforge.io.rasters import Raster, open_raster
 from hsiforge.io.variables import ARRAY_SUFFIXES, open_variables
 
 _log = logging.getLogger("hsiforge")
@@ -44,7 +44,7 @@ def read_elevation(
         raise ValueError(
             f"{file} does not say how far apart its pixels are; give spacing, in the unit of its heights"
         )
-    return _without_fill(heights), found
+    return without_fill(heights).astype(np.float32), found
 
 
 def read_angles(
@@ -84,18 +84,14 @@ def read_angles(
             f"{file} has no maps named incidence, emergence and azimuth or phase; for an image, say "
             "which bands they are and whether the third is the azimuth or the phase"
         )
-    maps = [_without_fill(named[name]) for name in ("incidence", "emergence", last)]
+    maps = [
+        without_fill(named[name]).astype(np.float32) for name in ("incidence", "emergence", last)
+    ]
     if maps[0].ndim != 2 or len({each.shape for each in maps}) > 1:
         raise ValueError(f"the angles in {file} must be maps of one size")
     if all(np.all(~(np.abs(each) > 2 * math.pi)) for each in maps):
         _log.warning("all angles in %s are below 6.3: they are read as degrees, not radians", file)
     return Geometry(*maps) if last == "azimuth" else Geometry.from_phase(*maps)
-
-
-def _without_fill(values: Values) -> Values:
-    return np.where(np.abs(values.astype(np.float64)) < FILL, values, np.nan).astype(
-        np.float32, order="C"
-    )
 
 
 def _spacing_in_metres(raster: Raster) -> Values | None:
