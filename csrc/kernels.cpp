@@ -5,6 +5,8 @@
 #include "math/hapke.h"
 #include "math/least_squares.h"
 #include "math/mix.h"
+#include "math/moments.h"
+#include "math/nmf.h"
 #include "math/noise.h"
 #include "math/render.h"
 #include "math/scale.h"
@@ -40,12 +42,14 @@ constexpr Kernel kKernels[] = {
     BOTH_PRECISIONS(hapke_terms),
     BOTH_PRECISIONS(mix),
     BOTH_PRECISIONS(mix_transposed),
+    BOTH_PRECISIONS(moments),
     BOTH_PRECISIONS(total_variation),
     BOTH_PRECISIONS(total_variation_gradient),
     kernel<add_noise>("add_noise_float32"),
     kernel<blur>("blur_float32"),
     kernel<draw>("draw_float32"),
     kernel<least_squares>("least_squares_float64"),
+    kernel<nmf>("nmf_float32"),
     kernel<render>("render_float32"),
     kernel<scale>("scale_float32"),
     kernel<voronoi>("voronoi_float32"),

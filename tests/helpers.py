@@ -3,6 +3,9 @@ import os
 
 import pytest
 import torch
+from scipy.optimize import linear_sum_assignment
+
+import hsiforge as hf
 
 FLOATS = [torch.float32, torch.float64]
 
@@ -46,3 +49,30 @@ def check_op(op, *arguments):
     compiled = torch.compile(lambda *given: op(*given), fullgraph=True, backend="aot_eager")
     torch.testing.assert_close(compiled(*copies), op(*arguments), rtol=0, atol=0, equal_nan=True)
     torch.compiler.reset()
+
+
+def samson(**changes):
+    return hf.Recipe.load("samson", size=20, **changes)
+
+
+def minerals(snr=45, size=64, names=("chlorite", "siderite", "topaz", "illite"), **abundances):
+    settings = {
+        "size": size,
+        "endmembers": {"kind": "library", "names": names},
+        "abundances": {"kind": "dirichlet", "alpha": 0.3, **abundances},
+    }
+    return hf.Recipe({**settings, "sensor": {"snr": snr}}).scene(0)
+
+
+def matched_degrees(found, wanted):
+    cosines = torch.cosine_similarity(
+        torch.as_tensor(found)[:, None].double(), torch.as_tensor(wanted).double(), -1
+    )
+    angles = cosines.clamp(max=1).acos()
+    return angles[linear_sum_assignment(angles)].rad2deg()
+
+
+def contents(folder):
+    return {
+        file.relative_to(folder): file.read_bytes() for file in folder.rglob("*") if file.is_file()
+    }

@@ -41,28 +41,36 @@ void mix_range(const MixArgs<T> args, i64 pixel, i64 end) {
   }
 }
 
+// A spectrum's products with several endmembers, which share its loads and hide each other's latency.
+template <class V, int Count, class T>
+HD void dot_products(const T* spectrum, const T* endmembers, T* out, i64 bands) {
+  constexpr int lanes = sizeof(V) / sizeof(T);
+  V sums[2][Count] = {};
+  const auto add = [&](V(&to)[Count], i64 band) __attribute__((always_inline)) {
+    const V values = load<V>(spectrum + band);
+    UNROLL for (int m = 0; m < Count; ++m) to[m] += values * load<V>(endmembers + m * bands + band);
+  };
+  i64 band = 0;
+  for (; band + 2 * lanes <= bands; band += 2 * lanes) add(sums[0], band), add(sums[1], band + lanes);
+  if (band + lanes <= bands) add(sums[0], band), band += lanes;
+  T totals[Count];
+  UNROLL for (int m = 0; m < Count; ++m) totals[m] = sum_lanes(sums[0][m] + sums[1][m]);
+  for (; band < bands; ++band) {
+    UNROLL for (int m = 0; m < Count; ++m) totals[m] += spectrum[band] * endmembers[m * bands + band];
+  }
+  UNROLL for (int m = 0; m < Count; ++m) out[m] = totals[m];
+}
+
 template <class V, class T>
 void mix_transposed_range(const MixArgs<T> args, i64 pixel, i64 end) {
-  constexpr int lanes = sizeof(V) / sizeof(T);
-  const i64 bands = args.bands;
+  const i64 bands = args.bands, materials = args.materials;
   for (; pixel < end; ++pixel) {
-    const T* spectrum = args.input + pixel * bands;
-    const T* endmember = endmembers_of(args, pixel);
-    for (i64 material = 0; material < args.materials; ++material, endmember += bands) {
-      V even{}, odd{};
-      i64 band = 0;
-      for (; band + 2 * lanes <= bands; band += 2 * lanes) {
-        even += load<V>(spectrum + band) * load<V>(endmember + band);
-        odd += load<V>(spectrum + band + lanes) * load<V>(endmember + band + lanes);
-      }
-      if (band + lanes <= bands) {
-        even += load<V>(spectrum + band) * load<V>(endmember + band);
-        band += lanes;
-      }
-      T sum = sum_lanes(even + odd);
-      for (; band < bands; ++band) sum += spectrum[band] * endmember[band];
-      args.out[pixel * args.materials + material] = sum;
-    }
+    const T *spectrum = args.input + pixel * bands, *endmembers = endmembers_of(args, pixel);
+    T* out = args.out + pixel * materials;
+    i64 m = 0;
+    for (; m + 4 <= materials; m += 4) dot_products<V, 4>(spectrum, endmembers + m * bands, out + m, bands);
+    for (; m + 2 <= materials; m += 2) dot_products<V, 2>(spectrum, endmembers + m * bands, out + m, bands);
+    if (m < materials) dot_products<V, 1>(spectrum, endmembers + m * bands, out + m, bands);
   }
 }
 
@@ -94,13 +102,17 @@ void mix(const MixArgs<T>& args, const Launch& launch) {
 }
 
 template <class T>
-void mix_transposed(const MixArgs<T>& args, const Launch& launch) {
-  parallel_ranges(launch.threads, args.pixels, pixels_per_piece(args), [&](i64 begin, i64 end) {
-    with_widest_vector<T>(args.bands,
-                          [&]<class V>() { mix_transposed_range<V>(args, begin, end); });
-  });
+void mix_transposed_pixels(const MixArgs<T>& args, i64 begin, i64 end) {
+  with_widest_vector<T>(args.bands, [&]<class V>() { mix_transposed_range<V>(args, begin, end); });
 }
 
+template <class T>
+void mix_transposed(const MixArgs<T>& args, const Launch& launch) {
+  parallel_ranges(launch.threads, args.pixels, pixels_per_piece(args),
+                  [&](i64 begin, i64 end) { mix_transposed_pixels(args, begin, end); });
+}
+
+template void mix_transposed_pixels(const MixArgs<float>&, i64, i64);
 template void mix_pixels(const MixArgs<float>&, i64, i64);
 template void mix_pixels(const MixArgs<double>&, i64, i64);
 INSTANTIATE(mix, MixArgs);

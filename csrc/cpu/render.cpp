@@ -193,7 +193,7 @@ void render(const RenderArgs& args, const Launch& launch) {
     for (int material = 0; material < materials; ++material) {
       if (apart || material == 0) __builtin_memset(sums, 0, (rows + 1) * stride * sizeof(float));
       list_members(args, pixel * materials + material, rows, members);
-      add_material(args, args.scenes[n], first, material, members, sums);
+      add_material(args, args.scenes[n], args.origin + first, material, members, sums);
       if (apart) {
         copy_rows(sums, stride, args.out + (pixel * materials + material) * bands,
                   materials * bands, rows, bands);
@@ -202,7 +202,7 @@ void render(const RenderArgs& args, const Launch& launch) {
     if (apart) return;
     if (args.sigma) {
       const NoiseArgs noise{args.out,   args.sigma,  nullptr, args.scenes,
-                            args.count, args.pixels, bands,   args.seed};
+                            args.count, args.pixels, bands,   args.seed, args.origin};
       add_noise_to_rows(noise, n, first, rows, sums, stride);
     } else {
       copy_rows(sums, stride, args.out + pixel * bands, bands, rows, bands);

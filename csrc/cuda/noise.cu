@@ -14,7 +14,7 @@ KERNEL noise_kernel(NoiseArgs args, Teams teams, i64 quads) {
         if (first + i < args.pixels) clean[i] = cube[i * args.bands + band];
       }
       u32 words[4];
-      draw_noise(args.seed, scene, first, static_cast<u32>(band), words);
+      draw_noise(args.seed, scene, args.origin + first, static_cast<u32>(band), words);
       normal_quad(words, noise);
       UNROLL for (int i = 0; i < kQuad; ++i) {
         float sigma = args.sigma[n * args.bands + band];

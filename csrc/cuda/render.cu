@@ -115,7 +115,7 @@ template <int Columns>
 DEVICE void generate(const RenderArgs& args, i64 scene, i64 pixel, int material, i64 first_band,
                      Shared& shared, float (&spectra)[Columns][kRows]) {
   const Network& network = args.network;
-  draw_rows(args, scene, pixel, material, shared);
+  draw_rows(args, scene, args.origin + pixel, material, shared);
   Layer layer(network, 0, network.weights + material * network.size);
   for (int index = 1; index < network.layers; ++index) {
     layer.outputs <= kWarp ? hidden_layer<1>(layer, shared)
@@ -146,7 +146,7 @@ DEVICE void add_noise_to(float (&sums)[Columns][kRows], const RenderArgs& args, 
     UNROLL for (int r = 0; r < kRows; r += kQuad) {
       u32 words[4];
       float noise[kQuad];
-      draw_noise(args.seed, args.scenes[n], pixel + r, band, words);
+      draw_noise(args.seed, args.scenes[n], args.origin + pixel + r, band, words);
       normal_quad(words, noise);
       UNROLL for (int i = 0; i < kQuad; ++i) sums[c][r + i] += sigma * noise[i];
     }

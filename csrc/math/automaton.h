@@ -23,6 +23,7 @@ struct AutomatonArgs {
   i64 first_step, last_step;  // first_step < last_step, which is not taken
   i64 radius;
   i64 mix_below, exchange_below;  // cumulative chances, out of 2^kChanceBits
+  i64 first_row;  // of a larger map, whose draws these rows take
 };
 
 template <class T>
@@ -47,7 +48,8 @@ template <class T, class Int>
 HD void draw_steps(const AutomatonArgs<T>& args, i64 scene, i64 step, Int y, Int x,
                    Like<u32, Int> (&words)[kStepsPerDraw]) {
   using Word = Like<u32, Int>;
-  const Word cell = convert<u32>(y) * static_cast<u32>(args.width) + convert<u32>(x);
+  const Word row = convert<u32>(y) + static_cast<u32>(args.first_row);
+  const Word cell = row * static_cast<u32>(args.width) + convert<u32>(x);
   random_words({args.seed, scene, Stage::kAutomaton}, cell, splat<Word>(step / kStepsPerDraw),
                words);
 }

@@ -12,6 +12,7 @@ struct NoiseArgs {
   const i64* scenes;    // [count]
   i64 count, pixels, bands;
   u64 seed;
+  i64 origin;  // the first pixel's place in a larger scene, whose draws these take; a multiple of 4
 };
 
 void add_noise(const NoiseArgs& args, const Launch& launch);

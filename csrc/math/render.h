@@ -28,6 +28,7 @@ struct RenderArgs {
   const Octave* texture;    // [materials, kOctaves], for the first four codes; null for none
   float* out;               // [count, pixels, bands]; kept apart, [count, pixels, materials, bands]
   i64 count, pixels, width;
+  i64 origin;  // as in NoiseArgs
   u64 seed;
   double code_mass;  // erf(truncation / sqrt 2)
   double min_purity;

@@ -3,9 +3,21 @@
 import importlib
 from typing import TYPE_CHECKING, Any
 
-from hsiforge import abundance, gan, hapke, io, library, ops, runtime, sensor, terrain, unmix
+from hsiforge import (
+    abundance,
+    gan,
+    hapke,
+    io,
+    library,
+    metrics,
+    ops,
+    runtime,
+    sensor,
+    terrain,
+    unmix,
+)
 from hsiforge.hapke import Geometry, Photometry
-from hsiforge.io import read_scene
+from hsiforge.io import read_scene, write_scene
 from hsiforge.ops.mix import mix
 from hsiforge.ops.total_variation import total_variation
 from hsiforge.scene import Scene
@@ -14,8 +26,9 @@ from hsiforge.version import __version__
 if TYPE_CHECKING:
     from hsiforge import plot
     from hsiforge.archive import Archive, open_archive, write_archive
-    from hsiforge.dataset import SceneDataset
+    from hsiforge.dataset import SceneDataset, SceneStream
     from hsiforge.recipe import Recipe
+    from hsiforge.studies import evaluate
 
 # These need pydantic, zarr or matplotlib, which take time to import and which the kernels do without.
 _ON_DEMAND = {
@@ -23,7 +36,9 @@ _ON_DEMAND = {
     "open_archive": "archive",
     "write_archive": "archive",
     "SceneDataset": "dataset",
+    "SceneStream": "dataset",
     "Recipe": "recipe",
+    "evaluate": "studies",
 }
 
 __all__ = [
@@ -33,12 +48,15 @@ __all__ = [
     "Recipe",
     "Scene",
     "SceneDataset",
+    "SceneStream",
     "__version__",
     "abundance",
+    "evaluate",
     "gan",
     "hapke",
     "io",
     "library",
+    "metrics",
     "mix",
     "open_archive",
     "ops",
@@ -50,6 +68,7 @@ __all__ = [
     "total_variation",
     "unmix",
     "write_archive",
+    "write_scene",
 ]
 
 

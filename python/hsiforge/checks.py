@@ -11,6 +11,7 @@ from torch import Tensor
 
 MAX_MATERIALS = 32
 MAX_SIDE = 32768
+MAX_VALUES = 2**32  # in one array that is held in memory, 16 GiB
 MAX_SEED = 2**63 - 1
 MAX_SCENE_INDEX = 2**48 - 1
 SIMPLEX_TOLERANCE = 1e-3

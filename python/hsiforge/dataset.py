@@ -1,38 +1,133 @@
-"""Scenes as a torch Dataset, made on demand."""
+"""Scenes for torch's DataLoader: by index from a recipe or an archive, or as an endless stream."""
 
-from collections.abc import Sequence
+import itertools
+import os
+from collections.abc import Iterator, Sequence
+from typing import TYPE_CHECKING, Any
 
 import torch
-from torch import Tensor
-from torch.utils.data import Dataset
+from torch import Tensor, distributed
+from torch.utils.data import Dataset, IterableDataset, get_worker_info
+from torch.utils.data._utils import collate
 
 from hsiforge import checks, runtime
 from hsiforge.recipe import Recipe
 
+if TYPE_CHECKING:
+    from hsiforge.archive import Archive
 
-class SceneDataset(Dataset[dict[str, Tensor]]):
-    """Item i holds the arrays of `recipe.scene(i)` and the values that it drew, by name.
+Fields = dict[str, Tensor]
 
-    Nothing is stored. A DataLoader's batch is made in one pass, and is the same with any number
-    of workers.
+
+class SceneDataset(Dataset[Fields]):
+    """Item i holds the arrays of scene i and the values that it drew, by name.
+
+    From a recipe nothing is stored: a DataLoader's batch is made in one pass, and is the same with
+    any number of workers. From an archive, `count` may be left out.
     """
 
-    def __init__(self, recipe: Recipe, count: int, device: str | torch.device = "cpu") -> None:
+    def __init__(
+        self,
+        recipe: "Recipe | Archive",
+        count: int | None = None,
+        device: str | torch.device = "cpu",
+    ) -> None:
+        self._archive = None
         if not isinstance(recipe, Recipe):
-            raise TypeError(f"recipe must be a Recipe, not {type(recipe).__name__}")
-        self.recipe = recipe
-        self.count = checks.integer("count", count, 0, checks.MAX_SCENE_INDEX + 1)
+            from hsiforge.archive import Archive
+
+            if not isinstance(recipe, Archive):
+                raise TypeError(
+                    f"recipe must be a Recipe or an Archive, not {type(recipe).__name__}"
+                )
+            self._archive, count = recipe, len(recipe) if count is None else count
+        self.recipe = recipe if isinstance(recipe, Recipe) else recipe.recipe
+        most = checks.MAX_SCENE_INDEX + 1 if self._archive is None else len(self._archive)
+        self.count = checks.integer("count", count, 0, most)
         self.device = runtime.usable_device(device)
 
     def __len__(self) -> int:
         return self.count
 
-    def __getitem__(self, index: int) -> dict[str, Tensor]:
-        return self.__getitems__([index])[0]
+    def __getitem__(self, index: int) -> Fields:
+        return dict(self.__getitems__([index])[0])
 
-    def __getitems__(self, indices: Sequence[int]) -> list[dict[str, Tensor]]:
-        batch = self.recipe.scenes(
-            [checks.index(index, self.count) for index in indices], self.device
+    def __getitems__(self, indices: Sequence[int]) -> Sequence[Fields]:
+        numbers = [checks.index(index, self.count) for index in indices]
+        if self._archive is not None:
+            return [self._archive[number].to(self.device).fields() for number in numbers]
+        fields = self.recipe.scenes(numbers, self.device).fields()
+        items = zip(*(values.unbind() for values in fields.values()), strict=True)
+        return [_Item(zip(fields, item, strict=True)) for item in items]
+
+
+class SceneStream(IterableDataset[Fields]):
+    """Endless batches of new scenes. Iterate it, or give it to a DataLoader with `batch_size=None`.
+
+    The batches are the same with any number of workers, and no two ranks share a scene. `rank` and
+    `world_size` default to torch.distributed's, or to RANK and WORLD_SIZE. `start` is how many
+    batches to skip, to go on from a checkpoint; each new iteration begins there.
+    """
+
+    def __init__(
+        self,
+        recipe: Recipe,
+        batch_size: int,
+        device: str | torch.device = "cpu",
+        *,
+        start: int = 0,
+        rank: int | None = None,
+        world_size: int | None = None,
+    ) -> None:
+        if not isinstance(recipe, Recipe):
+            raise TypeError(f"recipe must be a Recipe, not {type(recipe).__name__}")
+        self.recipe, self.device = recipe, runtime.usable_device(device)
+        self.batch_size, self.start = (
+            checks.integer("batch_size", batch_size, 1),
+            checks.integer("start", start, 0),
         )
-        fields = batch.fields()
-        return [dict(zip(fields, item, strict=True)) for item in zip(*fields.values(), strict=True)]
+        if distributed.is_available() and distributed.is_initialized():
+            usual = distributed.get_rank(), distributed.get_world_size()
+        else:
+            usual = int(os.environ.get("RANK", "0")), int(os.environ.get("WORLD_SIZE", "1"))
+        self.world_size = checks.integer(
+            "world_size", usual[1] if world_size is None else world_size, 1
+        )
+        self.rank = checks.integer(
+            "rank", usual[0] if rank is None else rank, 0, self.world_size - 1
+        )
+
+    def __iter__(self) -> Iterator[Fields]:
+        worker = get_worker_info()
+        own, workers = (worker.id, worker.num_workers) if worker else (0, 1)
+        for step in itertools.count(self.start + own, workers):
+            first = (step * self.world_size + self.rank) * self.batch_size
+            yield self.recipe.scenes(range(first, first + self.batch_size), self.device).fields()
+
+
+class _Item(Fields):
+    """A scene whose arrays are views of its batch's."""
+
+
+def _collate(items: Sequence[Fields], **options: Any) -> Fields:
+    """Stacking a batch's own views would copy it, which takes a third as long as making it."""
+    return {name: _rejoined([item[name] for item in items], options) for name in items[0]}
+
+
+def _rejoined(parts: list[Tensor], options: dict[str, Any]) -> Tensor:
+    first = parts[0]
+    # A worker's batch has to go to shared memory, and stacking does that in the same pass.
+    if get_worker_info() is None and all(
+        isinstance(part, Tensor)
+        and part._base is not None
+        and part._base is first._base
+        and (part.shape, part.dtype) == (first.shape, first.dtype)
+        and part.is_contiguous()
+        and part.storage_offset() == first.storage_offset() + at * first.numel()
+        for at, part in enumerate(parts)
+    ):
+        return first.as_strided((len(parts), *first.shape), (first.numel(), *first.stride()))
+    return collate.collate(parts, **options)
+
+
+collate.default_collate_fn_map[_Item] = _collate

@@ -38,6 +38,19 @@ class Library:
         )
         return Library(tuple(names), self.spectra[list(rows)], self.wavelengths, tuple(groups))
 
+    def complete(self) -> "Library":
+        """Itself, if every spectrum has a value in every band."""
+        for name, spectrum in zip(self.names, self.spectra, strict=True):
+            if not (measured := np.isfinite(spectrum)).all():
+                if self.wavelengths is None or not measured.any():
+                    raise ValueError(f"{name} has no value in {(~measured).sum()} of the bands")
+                known, unknown = self.wavelengths[measured], self.wavelengths[~measured]
+                raise ValueError(
+                    f"{name} has no value at {unknown[0]:g} nm; it was measured from "
+                    f"{known.min():g} to {known.max():g} nm, so keep the bands (sensor.bands) within that"
+                )
+        return self
+
     def resampled(self, centres: ArrayLike, widths: ArrayLike | None = None) -> "Library":
         """On Gaussian bands; NaN in a band that a spectrum covers less than half of."""
         if self.wavelengths is None:

@@ -4,11 +4,13 @@ import dataclasses
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from functools import partial
-from operator import itemgetter
+from operator import itemgetter, methodcaller
 from typing import Any, Self
 
 import torch
 from torch import Tensor
+
+from hsiforge.runtime import usable_device
 
 IMAGE = ("y", "x")
 
@@ -64,6 +66,13 @@ class Scene:
     variability: Callable[[], Tensor] | None = None
     """Makes the per-pixel endmembers where they are more than `endmembers` times `scale`."""
 
+    @property
+    def materials(self) -> int | None:
+        """How many the truth has."""
+        if self.endmembers is not None:
+            return self.endmembers.shape[-2]
+        return None if self.abundances is None else self.abundances.shape[-1]
+
     def pixel_endmembers(self) -> Tensor:
         """Each pixel's own endmembers [..., H, W, R, B], made anew on each call.
 
@@ -101,6 +110,23 @@ class Scene:
             variability=self.variability_after(itemgetter(index)),
         )
 
+    def rows(self, rows: slice) -> Self:
+        """A strip of the image, sharing its memory."""
+        lead = (slice(None),) * (self.cube.ndim - 3)
+        return self.replace(
+            **{name: value[*lead, rows] for name, value in self.arrays().items() if has_rows(name)},
+            variability=self.variability_after(itemgetter((*lead, rows))),
+        )
+
+    def to(self, device: str | torch.device) -> Self:
+        """With its arrays on that device."""
+        where = usable_device(device)
+        return self.replace(
+            **{name: value.to(where) for name, value in self.arrays().items()},
+            drawn={name: value.to(where) for name, value in self.drawn.items()},
+            variability=self.variability_after(methodcaller("to", where)),
+        )
+
     def __eq__(self, other: object) -> bool:
         if not isinstance(other, Scene):
             return NotImplemented
@@ -129,6 +155,10 @@ def concatenate(batches: Sequence[Scene]) -> Scene:
         drawn={name: torch.cat([b.drawn[name] for b in batches]) for name in first.drawn},
         variability=partial(_concatenate, makers) if makers else None,
     )
+
+
+def has_rows(name: str) -> bool:
+    return AXES.get(name, ())[:2] == IMAGE
 
 
 def default_names(materials: int) -> tuple[str, ...]:

@@ -1,6 +1,7 @@
 """Writing files so that a failure leaves what was there."""
 
 import os
+import tempfile
 import uuid
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
@@ -35,6 +36,16 @@ def replacing(path: PathLike) -> Iterator[Path]:
         partial.replace(target)
     finally:
         partial.unlink(missing_ok=True)
+
+
+@contextmanager
+def replacing_together(folder: Path) -> Iterator[Path]:
+    """Gives a folder to write in, whose files move to `folder` only once all are whole."""
+    folder.mkdir(parents=True, exist_ok=True)
+    with tempfile.TemporaryDirectory(prefix="hsiforge.partial-", dir=folder) as partial:
+        yield Path(partial)
+        for file in Path(partial).iterdir():
+            file.replace(folder / file.name)
 
 
 def check_writable(path: Path) -> None:

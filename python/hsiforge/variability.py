@@ -36,14 +36,13 @@ def bundle_scenes(
     spectra: Tensor,
     sizes: Tensor,
     means: Tensor,
-    scenes: Tensor,
-    seed: int,
+    ranks: Tensor,
 ) -> Scene:
     """A batch in which each pixel takes, for each material, a random one of its spectra.
 
     `spectra` [K, B] holds the bundles end to end, `sizes` [R] their lengths, `means` their means.
+    `ranks`, uniform and like the abundances, choose among them.
     """
-    ranks = draw.uniform(scenes, seed, draw.Stage.BUNDLE, *abundances.shape[1:])
     rows = draw.below(ranks, sizes) + (sizes.cumsum(0) - sizes)
     weights = abundances if scale is None else abundances * scale
     # A weighted sum of table rows, without the [pixels, materials, bands] tensor.
@@ -54,7 +53,7 @@ def bundle_scenes(
         cube.view(*abundances.shape[:-1], -1),
         mask,
         abundances,
-        means.repeat(len(scenes), 1, 1),
+        means.repeat(len(ranks), 1, 1),
         scale=scale,
         variability=partial(_bundle_members, spectra, rows, scale),
     )

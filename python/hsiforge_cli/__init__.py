@@ -9,7 +9,19 @@ import sys
 
 import typer
 
-from hsiforge_cli import generate, info, invert, show, train
+from hsiforge_cli import (
+    bench,
+    evaluate,
+    export,
+    generate,
+    info,
+    invert,
+    reproduce,
+    show,
+    train,
+    unmix,
+    verify,
+)
 
 app = typer.Typer(
     help="Synthetic hyperspectral scenes with exact ground truth.",
@@ -18,8 +30,9 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     rich_markup_mode=None,
 )
-for command in generate.generate, train.train, show.show, invert.invert, info.info:
-    app.command()(command)
+_COMMANDS = generate, train, show, info, verify, export, invert, unmix, evaluate, reproduce, bench
+for module in _COMMANDS:
+    app.command()(getattr(module, module.__name__.rpartition(".")[2]))
 
 
 def main() -> None:

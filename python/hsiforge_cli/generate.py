@@ -1,5 +1,5 @@
+import re
 import time
-from pathlib import Path
 from typing import Annotated
 
 from typer import Argument, Option
@@ -9,12 +9,25 @@ from hsiforge_cli import options
 
 def generate(
     recipe: Annotated[str, Argument(help="A preset, a TOML recipe or a generator file.")],
-    output: Annotated[Path, Option("--output", "-o", help="The Zarr archive to write.")],
+    output: Annotated[str, Option("--output", "-o", help="The Zarr archive: a folder or a URL.")],
     count: Annotated[int, Option(help="How many scenes.")] = 1,
     size: options.Size = None,
     seed: options.Seed = None,
     snr: Annotated[float | None, Option(help="Add noise at this ratio, in dB.")] = None,
     changes: options.Changes = None,
+    dtype: Annotated[
+        str, Option(help="float32, or float16 for a cube of half the size.")
+    ] = "float32",
+    compress: Annotated[bool, Option("--compress", help="With lz4, which loses nothing.")] = False,
+    pixel_endmembers: Annotated[
+        bool, Option("--pixel-endmembers", help="Store each pixel's own endmembers too.")
+    ] = False,
+    shard: Annotated[
+        str | None, Option(metavar="I/N", help="Do part I, from 0, of N that may run at once.")
+    ] = None,
+    scheduler: Annotated[
+        str | None, Option(metavar="ADDRESS", help="Run on this Dask cluster.")
+    ] = None,
     device: options.Device = "cpu",
     overwrite: options.Overwrite = False,
 ) -> None:
@@ -23,7 +36,27 @@ def generate(
 
     loaded = options.load_recipe(recipe, size, seed, changes, **{"sensor.snr": snr})
     started = time.perf_counter()
-    archive = write_archive(loaded, output, count, device=device, overwrite=overwrite)
+    archive = write_archive(
+        loaded,
+        output,
+        count,
+        device=device,
+        overwrite=overwrite,
+        dtype=dtype,
+        compress=compress,
+        pixel_endmembers=pixel_endmembers,
+        shard=_parse_shard(shard),
+        scheduler=scheduler,
+    )
     shape = "×".join(map(str, (*loaded.size, loaded.bands)))
     scenes = f"{len(archive)} scene{'s' * (len(archive) != 1)}"
-    print(f"{output} holds {scenes} of {shape} ({time.perf_counter() - started:.1f} s)")
+    holds = "holds" if shard is None else f"holds part {shard} of"
+    print(f"{output} {holds} {scenes} of {shape} ({time.perf_counter() - started:.1f} s)")
+
+
+def _parse_shard(text: str | None) -> tuple[int, int] | None:
+    if text is None:
+        return None
+    if not (parts := re.fullmatch(r"\s*(\d+)\s*/\s*(\d+)\s*", text)):
+        raise ValueError(f"--shard must be like 0/4, not {text!r}")
+    return int(parts[1]), int(parts[2])

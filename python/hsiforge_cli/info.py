@@ -1,12 +1,13 @@
-from pathlib import Path
 from typing import Annotated
 
 from typer import Argument, Option
 
+from hsiforge_cli import options
+
 
 def info(
     path: Annotated[
-        Path | None, Argument(help="An archive or a generator file to describe.")
+        str | None, Argument(help="An archive or a generator file to describe.")
     ] = None,
     library: Annotated[bool, Option("--library", help="List the bundled spectra.")] = False,
 ) -> None:
@@ -35,19 +36,20 @@ def _machine() -> dict[str, object]:
     }
 
 
-def _file(path: Path) -> dict[str, object]:
+def _file(path: str) -> dict[str, object]:
     from hsiforge import gan, open_archive
 
-    if path.is_dir():
+    if options.is_archive(path):
         archive = open_archive(path)
         recipe = archive.recipe
         return {
             "scenes": f"{len(archive)}, {archive.count_finished()} finished",
             "cube": "×".join(map(str, (*recipe.size, recipe.bands))),
             "materials": ", ".join(archive.names),
+            "stored": vars(archive.options),
             **recipe.settings,
         }
-    generator = gan.load(str(path))
+    generator = gan.load(path)
     return {
         "materials": ", ".join(generator.names),
         "bands": generator.bands,

@@ -27,19 +27,17 @@ def invert(
     clip: Annotated[
         bool, Option("--clip", help="Write 0 or 1 where there is no solution.")
     ] = False,
-    divisor: Annotated[float | None, Option(help="What turns values into reflectance.")] = None,
+    divisor: options.Divisor = None,
     device: options.Device = "cpu",
     overwrite: options.Overwrite = False,
 ) -> None:
     """Turn a reflectance cube into Hapke's albedo."""
     from hsiforge import Geometry, Photometry, checks
-    from hsiforge.io import inversion, read_angles
+    from hsiforge.io import images, inversion, read_angles
 
-    # An ENVI cube's header is an input too, whichever of its two files was named.
-    inputs = [
-        each for given in (cube, angles) if given for each in (given, given.with_suffix(".hdr"))
-    ]
-    options.refuse_existing(inversion.output_files(output), overwrite, [*inputs])
+    options.refuse_existing(
+        images.image_files(output), overwrite, options.with_headers(cube, angles)
+    )
     if angles is not None and (incidence, emergence, azimuth) == (None, None, None):
         kind = None if third is None else checks.one_of("--third", third, ("azimuth", "phase"))
         geometry = read_angles(angles, angle_bands, kind)

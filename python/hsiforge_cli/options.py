@@ -2,19 +2,27 @@
 
 import re
 import tomllib
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
 from typer import Option
 
 if TYPE_CHECKING:
-    from hsiforge import Recipe
+    from hsiforge import Recipe, Scene
 
 Size = Annotated[str | None, Option(metavar="N|HxW", help="Height and width in pixels.")]
 Seed = Annotated[int | None, Option(help="Seed of all random draws; 0 unless a recipe has one.")]
 Device = Annotated[str, Option(help="cpu, cuda or cuda:N.")]
 Overwrite = Annotated[bool, Option("--overwrite", help="Replace the output if it exists.")]
 Truth = Annotated[Path | None, Option(help="The file with the abundances, if not the cube's own.")]
+Order = Annotated[str | None, Option(help="row or column: how flat pixels are listed.")]
+Divisor = Annotated[float | None, Option(help="What turns values into reflectance.")]
+Wavelengths = Annotated[Path | None, Option(help="An ENVI header, or a list as text.")]
+Variables = Annotated[
+    list[str] | None,
+    Option(metavar="PART=NAME", help="The variable that is the cube, abundances or endmembers."),
+]
 Changes = Annotated[
     list[str] | None,
     Option("--set", metavar="KEY=VALUE", help="Change a recipe's setting, such as sensor.snr=30."),
@@ -55,6 +63,60 @@ def load_recipe(
             holder = holder.setdefault(table, {})
         holder[key] = value
     return Recipe.load(source, **overrides)
+
+
+def read_real(
+    path: str | Path,
+    truth: Path | None = None,
+    size: str | None = None,
+    order: str | None = None,
+    divisor: float | None = None,
+    wavelengths: Path | None = None,
+    variables: list[str] | None = None,
+    names: list[str] | None = None,
+) -> "Scene":
+    from hsiforge import read_scene
+
+    return read_scene(
+        path,
+        truth,
+        size=parse_size(size),
+        order=order,
+        divisor=divisor,
+        wavelengths=wavelengths,
+        names=names,
+        variables=parse_pairs("--variable", variables),
+    )
+
+
+def is_archive(source: str) -> bool:
+    """Whether it names one, as opposed to a single file."""
+    return "://" in source or Path(source).expanduser().is_dir()
+
+
+def with_headers(*inputs: str | Path | None) -> list[Path | None]:
+    """An ENVI cube's two files are both inputs, whichever of them was named."""
+    named = [Path(each) for each in inputs if each and Path(each).name]
+    return [
+        *named,
+        *(path.with_suffix(".img" if path.suffix.lower() == ".hdr" else ".hdr") for path in named),
+    ]
+
+
+def print_table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
+    cells = [
+        [f"{cell:.4g}" if isinstance(cell, float) else str(cell) for cell in row]
+        for row in (header, *rows)
+    ]
+    widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
+    for first, *rest in cells:
+        print(first.ljust(widths[0]), *map(str.rjust, rest, widths[1:]), sep="  ")
+
+
+def report_files(name: Path, *suffixes: str) -> list[Path]:
+    """The files of that name, whether or not it was given with one of their suffixes."""
+    stem = name.with_suffix("") if name.suffix.lower() in suffixes else name
+    return [Path(f"{stem}{suffix}") for suffix in suffixes]
 
 
 def refuse_existing(outputs: list[Path], overwrite: bool, inputs: list[Path | None]) -> None:

@@ -16,6 +16,9 @@ def show(
     size: options.Size = None,
     seed: options.Seed = None,
     changes: options.Changes = None,
+    order: options.Order = None,
+    divisor: options.Divisor = None,
+    variable: options.Variables = None,
     overwrite: options.Overwrite = False,
 ) -> None:
     """Draw a scene's colours, abundance maps and spectra."""
@@ -27,7 +30,7 @@ def show(
     is_recipe = (
         source.lower() in preset_names()
         or path.suffix.lower() in (".toml", ".safetensors")
-        or not path.exists()
+        or not (path.exists() or options.is_archive(source))
     )
     if not is_recipe and (seed is not None or changes):
         raise ValueError(f"--seed and --set change a recipe, and {source} is not one")
@@ -35,11 +38,11 @@ def show(
     output = output or Path(f"{path.stem}.png" if is_real else f"{path.stem}-{scene}.png")
     options.refuse_existing([output], overwrite, [path, truth])
     if is_real:
-        shown = hf.read_scene(path, truth, size=options.parse_size(size))
+        shown = options.read_real(path, truth, size, order, divisor, variables=variable)
     elif is_recipe:
         shown = options.load_recipe(source, size, seed, changes).scene(scene)
     else:
-        shown = hf.open_archive(path)[scene]
+        shown = hf.open_archive(source)[scene]
     title = path.name if is_real else f"{path.name}, scene {scene}"
     with storage.replacing(output) as partial:
         plot.scene_figure(shown, title).savefig(partial, format=output.suffix[1:] or "png")

@@ -19,16 +19,11 @@ def train(
     epochs: Annotated[int | None, Option(help="In place of the preset's.")] = None,
     seed: options.Seed = None,
     names: Annotated[str | None, Option(help="The materials' names, with commas between.")] = None,
-    wavelengths: Annotated[Path | None, Option(help="An ENVI header, or a list as text.")] = None,
+    wavelengths: options.Wavelengths = None,
     size: options.Size = None,
-    order: Annotated[str | None, Option(help="row or column: how flat pixels are listed.")] = None,
-    divisor: Annotated[float | None, Option(help="What turns values into reflectance.")] = None,
-    variable: Annotated[
-        list[str] | None,
-        Option(
-            metavar="PART=NAME", help="The variable that is the cube, abundances or endmembers."
-        ),
-    ] = None,
+    order: options.Order = None,
+    divisor: options.Divisor = None,
+    variable: options.Variables = None,
     report: Annotated[
         bool, Option(help="Write the realism report as a PNG beside the output.")
     ] = True,
@@ -41,23 +36,14 @@ def train(
     picture, checkpoint = output.with_suffix(".realism.png"), output.with_suffix(".checkpoint")
     options.refuse_existing([output, picture] if report else [output], overwrite, [scene, truth])
 
-    from hsiforge import gan, read_scene, storage, unmix
+    from hsiforge import gan, storage, unmix
 
     listed = None if names is None else [name.strip() for name in names.split(",")]
     if materials is not None and (truth or listed):
         raise ValueError(
             "--materials estimates unnamed materials, so it goes without --truth and --names"
         )
-    real = read_scene(
-        scene,
-        truth,
-        size=options.parse_size(size),
-        order=order,
-        divisor=divisor,
-        wavelengths=wavelengths,
-        names=listed,
-        variables=options.parse_pairs("--variable", variable),
-    )
+    real = options.read_real(scene, truth, size, order, divisor, wavelengths, variable, listed)
     if materials is not None:
         real = unmix.with_estimated_truth(real, materials, seed or 0)
     storage.check_writable(output)

@@ -74,3 +74,12 @@ def test_compiles_whole():
 def test_bad_arguments(start, settings, message):
     with pytest.raises(ValueError, match=message):
         automaton(start, **settings)
+
+
+@pytest.mark.parametrize("window", [3, 11])
+def test_a_large_map_evolves_in_strips_to_the_same_result(monkeypatch, window):
+    start = hf.abundance.noise((300, 21), 3)
+    kept, wanted = start.clone(), hf.abundance.automaton(start, 37, window=window)
+    monkeypatch.setattr(hf.abundance.cellular, "_STRIP_VALUES", 1000)
+    assert torch.equal(hf.abundance.automaton(start, 37, window=window), wanted)
+    assert torch.equal(start, kept)

@@ -6,9 +6,11 @@ import numpy as np
 import pytest
 import torch
 import xarray
+import zarr
 
 import hsiforge as hf
-from hsiforge.archive import layout
+from helpers import contents, samson
+from hsiforge.archive import layout, repair_archive
 
 FIXTURES = Path(__file__).parents[1] / "fixtures"
 DRAWING = {
@@ -17,22 +19,6 @@ DRAWING = {
     "sensor": {"snr": {"min": 20, "max": 40}, "stripes": 0.01},
 }
 DRAWING["endmembers"]["names"] = ["spruce", "pine", "siderite", "illite", "chlorite"]
-
-
-@pytest.fixture
-def path(tmp_path, monkeypatch):
-    monkeypatch.setattr(layout, "_BATCH_BYTES", 1 << 20)
-    return tmp_path / "scenes.zarr"
-
-
-def samson(**changes):
-    return hf.Recipe.load("samson", size=20, **changes)
-
-
-def contents(folder):
-    return {
-        file.relative_to(folder): file.read_bytes() for file in folder.rglob("*") if file.is_file()
-    }
 
 
 @pytest.mark.filterwarnings("error")
@@ -57,15 +43,16 @@ def test_stored_scenes_equal_the_recipes_here_and_in_xarray(path, name, changes)
 
 @pytest.mark.parametrize(
     ("limit", "value", "chunks", "shards"),
-    [("_CHUNK_BYTES", 100_000, (1, 5), None), ("_SMALLEST_CHUNK_BYTES", 1, (1, 20), (4, 20))],
+    [("_CHUNK_BYTES", 100_000, (1, 8), None), ("_SMALLEST_CHUNK_BYTES", 1, (1, 20), (4, 20))],
 )
 def test_large_scenes_are_cut_and_small_ones_share_files(
     path, monkeypatch, limit, value, chunks, shards
 ):
     monkeypatch.setattr(layout, limit, value)
     archive = hf.write_archive(samson(), path, 6)
-    cube = archive._fields["cube"]
+    cube = zarr.open_array(path / "cube")
     assert cube.chunks[:2] == chunks and (cube.shards and cube.shards[:2]) == shards
+    assert np.array_equal(cube[:], samson().scenes(range(6)).cube)
     assert archive[5] == samson().scene(5)
 
 
@@ -166,3 +153,118 @@ def test_format_1_opens_whole_and_a_newer_one_is_refused(path):
     (path / "zarr.json").write_text(json.dumps(metadata))
     with pytest.raises(ValueError, match=r"format version 2 .* upgrade hsiforge"):
         hf.open_archive(path)
+
+
+@pytest.mark.parametrize("limits", [{}, {"_CHUNK_BYTES": 50_000}, {"_SMALLEST_CHUNK_BYTES": 100}])
+@pytest.mark.parametrize("dtype", ["float32", "float16"])
+def test_compressed_and_halved_archives_read_alike_here_and_in_zarr(
+    path, monkeypatch, limits, dtype
+):
+    for name, value in limits.items():
+        monkeypatch.setattr(layout, name, value)
+    monkeypatch.setattr(layout, "_BATCH_BYTES", 1 << 22)
+    options = {"dtype": dtype, "compress": True, "pixel_endmembers": True}
+    archive, wanted = hf.write_archive(samson(), path, 5, **options), samson().scene(4)
+
+    def rounded(values):
+        return values.to(getattr(torch, dtype)).float()
+
+    assert archive[4] == wanted.replace(cube=rounded(wanted.cube)) and not archive.verify()
+    assert torch.equal(archive[4].pixel_endmembers(), rounded(wanted.pixel_endmembers()))
+    stored = xarray.open_zarr(path)
+    assert stored.cube.dtype == dtype and np.array_equal(stored.cube[4], archive[4].cube)
+    assert np.array_equal(stored.pixel_endmembers[4], archive[4].pixel_endmembers())
+    with pytest.raises(FileExistsError, match="is stored with .* compress=True"):
+        hf.write_archive(samson(), path, 6)
+
+
+def test_some_rows_of_a_scene(path, monkeypatch):
+    monkeypatch.setattr(layout, "_CHUNK_BYTES", 50_000)
+    archive, rows = hf.write_archive(samson(), path, 2), slice(5, 14)
+    wanted = samson().scene(1).rows(rows)
+    assert archive.read(1, rows) == wanted
+    assert torch.equal(archive.read(1, rows).pixel_endmembers(), wanted.pixel_endmembers())
+
+
+def flip_a_bit(file, place=0.5):
+    data = bytearray(file.read_bytes())
+    data[int(place * (len(data) - 1))] ^= 1
+    file.write_bytes(data)
+
+
+@pytest.mark.parametrize("compress", [False, True])
+@pytest.mark.parametrize("place", [0, 1])
+@pytest.mark.parametrize("name", ["cube", "abundances", "endmembers"])
+def test_one_flipped_bit_is_found_by_every_reader_and_repaired(path, name, place, compress):
+    archive = hf.write_archive(samson(), path, 10, compress=compress)
+    before = contents(path)
+    flip_a_bit(next((path / name).glob("c.1.*")), place)
+    with pytest.raises(ValueError, match=f"the {name} of scene 4"):
+        archive[4]
+    with pytest.raises(ValueError, match="checksum"):
+        zarr.open_array(path / name)[4]
+    assert [fault.scenes for fault in archive.verify()] == [range(4, 8)]
+    repair_archive(path, archive.verify())
+    assert contents(path) == before
+
+
+@pytest.mark.parametrize(
+    "damage",
+    [
+        lambda path: shutil.rmtree(path / "scale"),
+        lambda path: (path / "sources/npz/c/0").unlink(),
+        lambda path: (path / "wavelength/c/0").unlink(),
+        lambda path: flip_a_bit(path / "material/c/0"),
+        lambda path: (path / "cube/zarr.json").write_text("{"),
+        lambda path: edit(path / "zarr.json", '"seed": 0', '"seed": 1'),
+        lambda path: edit(path / "cube/zarr.json", "156", "99999999999"),
+    ],
+)
+def test_damage_to_what_describes_the_scenes_raises(path, damage):
+    hf.write_archive(samson(), path, 2)
+    damage(path)
+    with pytest.raises(ValueError, match="damaged|not stored as"):
+        hf.open_archive(path).verify()
+
+
+def edit(file, old, new):
+    assert old in file.read_text()
+    file.write_text(file.read_text().replace(old, new))
+
+
+def test_a_link_in_an_archive_cannot_lead_the_writing_out_of_it(path, tmp_path):
+    hf.write_archive(samson(), path, 1)
+    (path / "mask").symlink_to((path / "mask").rename(tmp_path / "outside"))
+    before = contents(tmp_path / "outside")
+    with pytest.raises(ValueError, match="leads out of the archive"):
+        hf.write_archive(samson(), path, 9)
+    assert contents(tmp_path / "outside") == before
+
+
+def test_an_archive_of_the_first_release_is_verified_and_extended(path):
+    shutil.copytree(FIXTURES / "format-1.zarr", path)
+    old = hf.open_archive(path)
+    first = old[1]
+    assert not old.verify() and not old.has_checksums
+    longer = hf.write_archive(old.recipe, path, 7)
+    assert longer[1] == first and longer[6] == old.recipe.scene(6) and not longer.verify()
+    assert xarray.open_zarr(path).finished.values.tolist() == [True] * 7
+
+
+def test_another_versions_archive_is_not_extended_with_unlike_scenes(path):
+    shutil.copytree(FIXTURES / "format-1.zarr", path)
+    zarr.open_array(path / "cube", mode="r+")[0] = 0.123
+    with pytest.raises(FileExistsError, match="whose scenes differ"):
+        hf.write_archive(hf.open_archive(path).recipe, path, 7)
+
+
+@pytest.mark.parametrize("scheme", ["memory", "file"])
+def test_urls(path, scheme):
+    url = f"{scheme}://{path}"
+    hf.write_archive(samson(), url, 3)
+    archive = hf.write_archive(samson(), url, 9)
+    assert archive[8] == samson().scene(8) and not archive.verify()
+    assert np.array_equal(xarray.open_zarr(url).cube[2], samson().scene(2).cube)
+    assert path.exists() == (scheme == "file")
+    with pytest.raises(FileExistsError, match="another recipe"):
+        hf.write_archive(samson(seed=1), url, 3)

@@ -3,6 +3,7 @@ from pathlib import Path
 import matplotlib.image
 import numpy as np
 import pytest
+import torch
 
 import hsiforge as hf
 from hsiforge import runtime
@@ -155,3 +156,66 @@ def test_invert_refuses_counts_and_its_own_input(command):
         "invert", "cube.npy", "--incidence", 30, "-o", "cube.npy", "--overwrite", fails=True
     )
     assert [file.name for file in Path().iterdir()] == ["cube.npy"]
+
+
+def test_verify_finds_and_repairs(command):
+    job = "generate", "samson", "--size", 8, "--count", 3, "--compress", "-o", "a.zarr"
+    assert "part 1/2" in command(*job, "--shard", "1/2")
+    assert "3 of 3 scenes" in command("verify", "a.zarr", fails=True)
+    command(*job, "--shard", "0/2")
+    assert "match their checksums" in command("verify", "a.zarr")
+    next(Path("a.zarr/mask").glob("c.*")).unlink()
+    assert "unfinished or damaged" in command("verify", "a.zarr", fails=True)
+    assert "is missing" in command("verify", "a.zarr", "--repair")
+    assert "from 0 to 1" in command(*job, "--shard", "2/2", fails=True)
+
+
+def test_export_unmix_and_evaluate(command):
+    command(
+        "generate",
+        "samson",
+        "--size",
+        24,
+        "--count",
+        2,
+        "--set",
+        "sensor.snr={min=30,max=50}",
+        "-o",
+        "a.zarr",
+    )
+    assert "2 scenes" in command("export", "a.zarr", "-o", "all", "--format", "hysupp")
+    assert "exists" in command("export", "a.zarr", "-o", "all", "--format", "hysupp", fails=True)
+    command("export", "a.zarr", "--scene", 1, "-o", "one.img")
+    scene = hf.open_archive("a.zarr")[1]
+
+    assert "--materials" in command("unmix", "one.hdr", fails=True)
+    assert "reconstruction RMSE" in command(
+        "unmix", "one.hdr", "--endmembers", "one_endmembers.sli"
+    )
+    maps = hf.io.read_abundances("one-unmixed/abundances.img")
+    torch.testing.assert_close(maps, hf.unmix.fcls(scene.cube, scene.endmembers))
+    assert "spectral angle" in command(
+        "unmix", "all/scene-1.mat", "--method", "nfindr+scls", "-o", "blind"
+    )
+    library = hf.io.read_library("blind/endmembers.csv")
+    assert library.names == scene.names and hf.metrics.match(library.spectra, scene.endmembers) == [
+        0,
+        1,
+        2,
+    ]
+
+    Path("own_method.py").write_text(
+        "def first(cube, materials):\n    return cube[0, :materials]\n"
+    )
+    methods = "-m", "vca,own_method:first", "-m", "own_method.py:first"
+    assert "a.zarr: vca" in command("evaluate", "a.zarr", "all/scene-0.mat", *methods, "--seeds", 2)
+    lines = Path("scores.csv").read_text().splitlines()
+    assert (
+        len(lines) == 1 + 3 * 3 * 2
+        and lines[0].endswith("sensor.snr")
+        and "failed" not in "".join(lines)
+    )
+    assert "Against sensor.snr" in Path("scores.html").read_text()
+    assert "every run failed" in command(
+        "evaluate", "a.zarr", "-m", "math:sin", "-o", "bad", fails=True
+    )

@@ -64,3 +64,11 @@ def test_op_has_no_gradient():
     check_op(automaton, simplex(1, 6, 7, 3), *arguments)
     with pytest.raises(NotImplementedError, match="no gradient"):
         automaton(simplex(1, 6, 7, 3).requires_grad_(), *arguments).sum().backward()
+
+
+def test_a_strip_takes_the_draws_of_its_place(device):
+    maps, rest = (
+        simplex(1, 20, 9, 3).to(device),
+        (torch.tensor([3], device=device), SEED, 0, 3, 0.2, 0.5, 3),
+    )
+    assert torch.equal(automaton(maps[:, 5:], *rest, 5)[:, 3:], automaton(maps, *rest)[:, 8:])

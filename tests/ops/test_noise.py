@@ -39,3 +39,10 @@ def test_op():
     check_op(
         add_noise_, torch.rand(2, 3, 4, 5), torch.rand(2, 5), torch.rand(2, 5), torch.arange(2), 0
     )
+
+
+def test_a_strip_takes_the_draws_of_its_place(device):
+    whole, strip = (torch.zeros(1, rows, 5, 9, device=device) for rows in (11, 7))
+    shared = torch.ones(1, 9, device=device), None, torch.tensor([3], device=device), 1
+    add_noise_(whole, *shared), add_noise_(strip, *shared, 4)
+    assert torch.equal(strip, whole[:, 4:])

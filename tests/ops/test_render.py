@@ -114,6 +114,31 @@ def test_texture_has_the_correlation_that_its_fit_assumes(dim):
         assert found == pytest.approx(0.9 * 2.71828 ** -((lag / (REACH * 8)) ** 2), abs=0.04)
 
 
+def test_a_strip_takes_the_draws_of_its_place(device):
+    maps, weights = simplex(1, 11, 7, 2), render.pack_weights(random_layers(2, [6, 4, 9]))
+    shared = [
+        each.to(device)
+        for each in (torch.rand(1, 9), torch.tensor([3]), random_texture(2), weights)
+    ]
+    whole, strip = (
+        render.render(
+            maps[:, top:].to(device),
+            None,
+            *shared,
+            11 - top,
+            7,
+            SEED,
+            0.7,
+            0.5,
+            [6, 4, 9],
+            [0.2, 1.0],
+            top,
+        )
+        for top in (0, 4)
+    )
+    assert torch.equal(strip, whole[:, 4:])
+
+
 def test_nan_spoils_only_its_pixel(device):
     maps, weights = simplex(1, 5, 7, 2), render.pack_weights(random_layers(2, [3, 4, 9]))
     maps[0, 2, 3, 1] = torch.nan

@@ -90,7 +90,7 @@ def test_ranges_are_drawn_per_scene_recorded_and_used():
         ("sensor = 3", "sensor is 3"),
         ("size = {min = 8, max = 9}", "size must be the same in every scene"),
         ("size = 0", "size must be from 1"),
-        ("size = 30000", r"over the limit of 2\^32"),
+        ("size = 30000", r"over the limit of 2\^36"),
         ("[mixing]\nkind = 'intimate'", "needs endmembers.kind 'library'"),
         ("[geometry]\nincidence = 40", "geometry acts only when"),
         (

@@ -306,6 +306,16 @@ def test_a_scene_depends_on_neither_its_batch_nor_the_threads(tables, threads):
         assert made.named(made.scenes([9, 2, 4]).pick(2)) == alone == made.scene(4)
 
 
+@pytest.mark.parametrize("height", [4, 12])
+@pytest.mark.parametrize("tables", MENU)
+def test_strips_equal_the_whole_scene(tables, height):
+    made = recipe((35, 27), **tables)
+    whole = made.scenes([3])
+    for at, make in enumerate(made.strips(3, height)):
+        strip, wanted = make(), whole.rows(slice(at * height, (at + 1) * height))
+        assert strip == wanted and torch.equal(strip.pixel_endmembers(), wanted.pixel_endmembers())
+
+
 @pytest.mark.parametrize("tables", MENU)
 def test_a_scene_on_the_gpu_agrees_with_the_cpu(tables, gpu):
     made = recipe(**tables)

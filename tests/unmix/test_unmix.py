@@ -2,32 +2,12 @@ import numpy as np
 import pytest
 import scipy.io
 import torch
-from scipy.optimize import linear_sum_assignment
 
 import hsiforge as hf
+from helpers import matched_degrees, minerals
 from hsiforge import unmix
 from hsiforge.unmix import blocks
 from reference.least_squares import least_squares
-
-MINERALS = {"kind": "library", "names": ["chlorite", "siderite", "topaz", "illite"]}
-
-
-def minerals(snr=45, size=64):
-    settings = {
-        "size": size,
-        "endmembers": MINERALS,
-        "abundances": {"kind": "dirichlet", "alpha": 0.3},
-    }
-    return hf.Recipe({**settings, "sensor": {"snr": snr}}).scene(0)
-
-
-def matched_degrees(found, wanted):
-    angles = (
-        torch.cosine_similarity(torch.as_tensor(found)[:, None].double(), wanted.double(), -1)
-        .clamp(max=1)
-        .acos()
-    )
-    return angles[linear_sum_assignment(angles)].rad2deg()
 
 
 @pytest.mark.parametrize("materials", [2, 3, 8, 20, 32])

@@ -13,6 +13,7 @@ from hsiforge.ops import draw
 ITERATIONS = 400
 MOST_ITERATIONS = 200_000  # on the way to a purity
 _CELL_STEPS = 1 << 28  # in one native call, a fraction of a second, so that Ctrl-C is heard
+_STRIP_VALUES, _STRIP_MARGIN = 1 << 23, 16  # of a large map: 32 MB, and rows
 _LOOK_EVERY = 128  # steps, on the way to a purity
 
 Rule = tuple[float, float, int]
@@ -62,8 +63,12 @@ def evolve(
     rule: Rule,
     iterations: int | None,
     until_purity: float | None,
+    owned: bool = False,
 ) -> Tensor:
-    """`automaton` for maps [N, H, W, R] known to be on the simplex, and any scene numbers."""
+    """`automaton` for maps [N, H, W, R] known to be on the simplex, and any scene numbers.
+
+    Maps that are `owned` may be overwritten.
+    """
     if iterations is None:
         iterations = ITERATIONS if until_purity is None else MOST_ITERATIONS
     iterations = checks.integer("iterations", iterations, 0, op.MAX_STEPS)
@@ -77,8 +82,33 @@ def evolve(
                 for one, scene in zip(maps.split(1), scenes.split(1), strict=True)
             ]
         )
+    if (
+        maps.is_cpu
+        and maps.shape[1:].numel() > 2 * _STRIP_VALUES
+        and not torch.compiler.is_compiling()
+    ):
+        return _evolve_in_place(maps if owned else maps.clone(), scenes, seed, rule, iterations)
     for step in range(0, max(iterations, 1), stride):
         maps = op.automaton(maps, scenes, seed, step, min(stride, iterations - step), *rule)
+    return maps
+
+
+def _evolve_in_place(
+    maps: Tensor, scenes: Tensor, seed: int, rule: Rule, iterations: int
+) -> Tensor:
+    """Strip by strip, each with the rows around it that its steps can reach."""
+    stride = max(4, _STRIP_MARGIN // (rule[2] // 2) // 4 * 4)
+    margin = stride * (rule[2] // 2)
+    rows = max(4 * margin, _STRIP_VALUES // maps[:, 0].numel())
+    for step in range(0, iterations, stride):
+        above = maps[:, :0]
+        for top in range(0, maps.shape[1], rows):
+            strip, lead = torch.cat([above, maps[:, top : top + rows + margin]], 1), above.shape[1]
+            above = maps[:, top + rows - margin : top + rows].clone()
+            strip = op.automaton(
+                strip, scenes, seed, step, min(stride, iterations - step), *rule, top - lead
+            )
+            maps[:, top : top + rows] = strip[:, lead : lead + rows]
     return maps
 
 

@@ -1,22 +1,25 @@
-"""Writes an archive, computing each batch while the one before goes to disk."""
+"""Begins, resumes, extends, replaces or repairs an archive."""
 
 import shutil
-from collections.abc import Iterator
-from concurrent.futures import Future, ThreadPoolExecutor
-from contextlib import contextmanager
+from collections.abc import Iterable
+from contextlib import nullcontext
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import torch
 
-from hsiforge import checks, storage
-from hsiforge.archive import layout
-from hsiforge.archive.reading import Archive, array_in, open_group
+from hsiforge import checks, runtime, storage
+from hsiforge.archive import cluster, layout
+from hsiforge.archive.filling import Filler, Strips
+from hsiforge.archive.place import PARTIAL, Place
+from hsiforge.archive.reading import MAX_COUNT, Archive, Fault, checked_root
 from hsiforge.progress import progress_bar
 from hsiforge.recipe import Recipe
-from hsiforge.scene import Scene
+from hsiforge.recipe.pipeline import ROW_MULTIPLE
+from hsiforge.version import __version__
 
-MAX_COUNT = 10**9
+_WAY_OUT = "choose another path, or replace it with overwrite=True (--overwrite)"
 
 
 def write_archive(
@@ -27,113 +30,198 @@ def write_archive(
     device: str | torch.device = "cpu",
     overwrite: bool = False,
     progress: bool = True,
+    dtype: str = "float32",
+    compress: bool = False,
+    pixel_endmembers: bool = False,
+    shard: tuple[int, int] | None = None,
+    scheduler: Any = None,
 ) -> Archive:
-    """Stores the recipe's scenes 0 to count - 1, in constant memory.
+    """Stores the recipe's scenes 0 to count - 1 in a folder or at an fsspec URL, in constant memory.
 
     An archive of the same recipe at `path` is finished or extended. One of another recipe is
     refused or, with `overwrite`, replaced once the new one is whole. Nothing else is ever replaced.
+
+    `dtype="float16"` halves the cube; `compress` is lossless; `pixel_endmembers` stores those too.
+    `shard=(i, n)` does part i, from 0, of n that may run at once. `scheduler` is a Dask client,
+    cluster or address.
     """
     if not isinstance(recipe, Recipe):
         raise TypeError(f"recipe must be a Recipe, not {type(recipe).__name__}")
     count = checks.integer("count", count, 1, MAX_COUNT)
-    if "://" in str(path):
-        raise ValueError(f"{path} is a URL; archives are written to a local or mounted folder")
-    target = Path(path).expanduser().resolve()
-    taken = target.exists() and not (target.is_dir() and not any(target.iterdir()))
-    if taken and not layout.is_archive(target):
-        raise FileExistsError(f"{path} exists and is not an hsiforge archive; choose another path")
-    for entry in target.iterdir() if taken and overwrite else ():
-        if entry.name != "zarr.json" and not (entry / "zarr.json").exists():
-            raise FileExistsError(f"{entry} is not part of the archive; move it before overwriting")
-    resuming = taken and not overwrite
-    if resuming and open_group(target).attrs.get("identity") != layout.identity(recipe):
-        raise FileExistsError(
-            f"{path} holds scenes of another recipe or hsiforge version; choose another path, or "
-            "replace it with overwrite=True (--overwrite)"
+    options = layout.Options(dtype, bool(compress), bool(pixel_endmembers))
+    if shard is not None:
+        checks.integer(
+            "the shard", shard[0], 0, checks.integer("the number of shards", shard[1], 1) - 1
         )
-
-    example = recipe.scenes([0], device)  # so that a recipe that cannot run changes nothing
-    done = int(array_in(open_group(target), layout.FINISHED)[:count].sum()) if resuming else 0
-    _check_room(target, (count - done) * sum(v.nbytes for v in example.fields().values()))
-    if resuming:
-        _extend(target, count)
-    elif taken:
-        with _beside(target) as fresh:
-            layout.create(fresh, recipe, example, count)
-            _fill(fresh, recipe, count, device, progress)
-            old = target.rename(storage.sibling(target, "replaced"))
-            fresh.rename(target)
-        shutil.rmtree(old)
-    elif target.exists():  # an empty folder, which may be a mount point or the working directory
-        layout.create(target, recipe, example, count)
-    else:
-        with _beside(target) as fresh:
-            layout.create(fresh, recipe, example, count)
-            fresh.rename(target)
-    del example
-    _fill(target, recipe, count, device, progress)
-    return Archive(target)
+    if scheduler is None:
+        runtime.usable_device(device)
+    place = Place(path)
+    replacing = _is_taken(place) and overwrite
+    if overwrite and shard is not None:
+        raise ValueError(
+            "a shard cannot overwrite, since the others may have begun; remove the archive first"
+        )
+    with nullcontext() if scheduler is None else cluster.connected(scheduler) as client:
+        job = recipe, count, options, device, progress, shard, client
+        if replacing:
+            _replace(place, job)
+        else:
+            _write(place, *job)
+    return Archive(path)
 
 
-@contextmanager
-def _beside(target: Path) -> Iterator[Path]:
-    """A new folder's path; whatever is still there afterwards is removed."""
+def repair_archive(
+    path: storage.PathLike, faults: Iterable[Fault], device: str = "cpu", progress: bool = True
+) -> None:
+    """Makes the scenes that `Archive.verify` found fault with again, from the archive's own recipe."""
+    archive = Archive(path)
+    filler, sound = Filler(archive, archive.recipe, device), archive.finished()
+    for fault in faults:
+        sound[fault.scenes.start : fault.scenes.stop] = False
+    _check_same_scenes(archive, archive.recipe, sound)
+    batches = _unfinished(sound, filler.step)
+    with progress_bar("Repairing", len(batches), progress) as show:
+        filler.fill(map(int, batches), len(batches), show)
+
+
+def _is_taken(place: Place) -> bool:
+    """By an archive; anything else there raises."""
+    is_file = place.path is not None and place.path.exists() and not place.path.is_dir()
+    names = [] if is_file else place.names()
+    # The folder for unfinished files comes an instant before the first file, perhaps another job's.
+    bare = names == [layout.FINISHED] and set(place.names(layout.FINISHED)) <= {Path(PARTIAL).name}
+    if layout.root_metadata(place) is not None:
+        return True
+    if is_file or (names and not bare):
+        raise FileExistsError(
+            f"{place.name} exists and is not an hsiforge archive; choose another path"
+        )
+    return False
+
+
+def _replace(place: Place, job: tuple[Any, ...]) -> None:
+    if (target := place.path) is None:
+        raise FileExistsError(
+            f"{place.name} cannot be replaced in one step; remove it, or choose another URL"
+        )
+    for entry in target.iterdir():
+        if (
+            entry.name not in (layout.METADATA, layout.FINISHED)
+            and not (entry / layout.METADATA).exists()
+        ):
+            raise FileExistsError(f"{entry} is not part of the archive; move it before overwriting")
     fresh = storage.sibling(target, "partial")
     try:
-        yield fresh
+        _write(Place(fresh), *job)
+        old = target.rename(storage.sibling(target, "replaced"))
+        fresh.rename(target)
     finally:
         shutil.rmtree(fresh, ignore_errors=True)
+    shutil.rmtree(old)
 
 
-def _check_room(target: Path, needed: int) -> None:
-    free = shutil.disk_usage(
-        next(folder for folder in (target, *target.parents) if folder.exists())
-    ).free
-    if needed > free:
-        raise OSError(
-            f"{target} needs {needed / 1e9:.1f} GB but the disk has {free / 1e9:.1f} GB free"
+def _write(
+    place: Place,
+    recipe: Recipe,
+    count: int,
+    options: layout.Options,
+    device: str | torch.device,
+    progress: bool,
+    shard: tuple[int, int] | None,
+    client: Any,
+) -> None:
+    archive = _existing(place, recipe, options)
+    finished = np.zeros(count, bool)
+    if archive is not None:
+        _check_same_scenes(archive, recipe, known := archive.finished())
+        finished[: len(known)] = known[:count]
+    left = count - (0 if archive is None else int(finished.sum()))
+    place.check_room(left * options.scene_bytes(recipe) // (shard[1] if shard else 1))
+    prepared: dict[int, Strips] = {}
+    if archive is None:
+        _create(place, recipe, count, options, "cpu" if client else device, prepared)
+    elif len(archive) < count:
+        layout.extend(place, list(archive.arrays), count)
+    archive = Archive(place.location)
+    _check_identity(place, recipe)  # of two jobs that began at once, only one can have won
+
+    filler = Filler(archive, recipe, device)
+    if (shard or client) and not filler.shareable:
+        raise ValueError(
+            f"{place.name} keeps its flags in one file, so only one process can write it"
+        )
+    batches = _unfinished(finished, filler.step)
+    if shard:
+        batches = batches[batches // filler.step % shard[1] == shard[0]]
+    if client or 0 not in batches[:1]:
+        prepared.clear()
+    total = min(left, len(batches) * filler.step)
+    with progress_bar("Generating", total, progress and total > 0) as bar:
+
+        def show(done: int) -> None:
+            bar(min(total, done * filler.step))
+
+        if client:
+            cluster.fill(client, archive, batches, str(device), show)
+        else:
+            filler.fill(map(int, batches), len(batches), show, prepared)
+    if shard is None and client is None and count >= len(archive):
+        place.tidy()
+
+
+def _existing(place: Place, recipe: Recipe, options: layout.Options) -> Archive | None:
+    """The archive to go on with, or None if it has yet to be laid out."""
+    if layout.root_metadata(place) is None:
+        return None
+    _check_identity(place, recipe)
+    has_scenes = len(place.names("cube")) > 1
+    if not has_scenes and place.read(f"{layout.FINISHED}/{layout.METADATA}") is None:
+        return None
+    archive = Archive(place.location)
+    if (own := archive.options) != options:
+        stated = ", ".join(f"{name}={value}" for name, value in vars(own).items())
+        raise FileExistsError(f"{place.name} is stored with {stated}; ask for the same, {_WAY_OUT}")
+    return archive
+
+
+def _check_identity(place: Place, recipe: Recipe) -> None:
+    attributes = checked_root(place)["attributes"]
+    if attributes.get("identity") != layout.identity(
+        recipe, str(attributes.get("hsiforge_version"))
+    ):
+        raise FileExistsError(f"{place.name} holds scenes of another recipe; {_WAY_OUT}")
+
+
+def _check_same_scenes(archive: Archive, recipe: Recipe, sound: Any) -> None:
+    """Before adding to another version's work, that this one makes one of its scenes alike."""
+    if archive.version == __version__ or not sound.any():
+        return
+    index = int(sound.argmax())
+    stored, made = archive.read(index, slice(ROW_MULTIPLE)), recipe.strips(index, ROW_MULTIPLE)[0]()
+    if not torch.allclose(stored.cube, made.cube[0], rtol=2e-3, atol=1e-4):
+        raise FileExistsError(
+            f"{archive.place.name} was made by hsiforge {archive.version}, whose scenes differ; {_WAY_OUT}"
         )
 
 
-def _extend(path: Path, count: int) -> None:
-    arrays = dict(open_group(path, "r+").arrays())
-    # The flags last: they give the archive's length.
-    for name in sorted(arrays, key=lambda name: name == layout.FINISHED):
-        axes = getattr(arrays[name].metadata, "dimension_names", None) or ()
-        if axes[:1] == ("scene",) and arrays[name].shape[0] < count:
-            arrays[name].resize((count, *arrays[name].shape[1:]))
-    layout.consolidate(path)
-
-
-def _fill(
-    path: Path, recipe: Recipe, count: int, device: str | torch.device, progress: bool
+def _create(
+    place: Place,
+    recipe: Recipe,
+    count: int,
+    options: layout.Options,
+    device: str | torch.device,
+    prepared: dict[int, Strips],
 ) -> None:
-    # Otherwise zarr compares every value with the fill value, and leaves out chunks of zeros.
-    arrays = {
-        name: array.with_config({"write_empty_chunks": True})
-        for name, array in open_group(path, "r+").arrays()
-    }
-    finished, size = np.asarray(arrays[layout.FINISHED][:count]), layout.batch_size(recipe)
+    """Part of a scene comes first, so that a recipe that cannot run leaves nothing behind."""
+    height = layout.division(recipe, options)[1]
+    if height < recipe.size[0]:
+        prepared[0] = recipe.strips(0, height, device)
+    example = prepared[0][0]() if prepared else recipe.scenes([0], device)
+    layout.create(place, recipe, example, count, options)
 
-    def store(first: int, last: int, batch: Scene) -> None:
-        for name, values in batch.fields().items():
-            arrays[name][first:last] = values.cpu().numpy()
-        arrays[layout.FINISHED][first:last] = True
-        show(last)
 
-    with (
-        progress_bar("Generating", count, progress and not finished.all()) as show,
-        ThreadPoolExecutor(1) as writer,
-    ):
-        pending: Future[None] | None = None
-        for first in range(0, count, size):
-            last = min(count, first + size)
-            if finished[first:last].all():
-                continue
-            batch = recipe.scenes(range(first, last), device)
-            if pending:
-                pending.result()
-            pending = writer.submit(store, first, last, batch)
-            del batch
-        if pending:
-            pending.result()
+def _unfinished(finished: Any, step: int) -> Any:
+    """The first scene of each batch that lacks any."""
+    return (
+        np.flatnonzero(~np.logical_and.reduceat(finished, np.arange(0, len(finished), step))) * step
+    )

@@ -15,10 +15,11 @@ from hsiforge.gan import files
 from hsiforge.ops import draw, render, scale
 from hsiforge.ops.mix import mix
 from hsiforge.scene import Scene
-from hsiforge.sensor.noise import linear_power, sigma_at
+from hsiforge.sensor.noise import linear_power, scene_mean, sigma_at
 
 MEAN_SAMPLES = 8192
 MAX_TEXTURE = 100.0
+_CPU = torch.device("cpu")
 _MEAN_SCENE = checks.MAX_SCENE_INDEX  # keeps the mean's draws apart from those that users ask for
 
 
@@ -109,7 +110,7 @@ class Generator:
         self, truncation: float | None = None, min_purity: float | None = None
     ) -> Tensor:
         """The true endmembers [R, B]: each material's mean over many samples."""
-        return _moments(self, *self._controls(truncation, min_purity))[0].clone()
+        return _moments(self, *self._controls(truncation, min_purity), _CPU)[0].clone()
 
     def render(
         self,
@@ -155,8 +156,13 @@ class Generator:
         scaled: bool,
         texture: float,
         snr: float | None,
+        first_row: int = 0,
+        power: Tensor | None = None,
     ) -> Scene:
-        """`render` for float32 maps known to be on the simplex, and any scene numbers."""
+        """`render` for float32 maps known to be on the simplex, and any scene numbers.
+
+        The maps may be a strip from `first_row` of larger scenes, whose mean `pixel_power` is given.
+        """
         controls = self._controls(truncation, min_purity)
         *batch, height, width, materials = maps.shape
         flat = maps.reshape(len(scenes), height, width, materials)
@@ -164,14 +170,16 @@ class Generator:
             self, maps.device, checks.number("texture", texture, 0, MAX_TEXTURE)
         )
         factors = scale.scale(flat, *patch) if patch and scaled else None
-        means, products = (moment.to(maps.device) for moment in _moments(self, *controls))
+        means, products = _moments(self, *controls, maps.device)
         sigma = None
         if snr is not None:
-            sigma = sigma_at(
-                snr, linear_power(flat if factors is None else flat * factors, products)
-            )[:, None].repeat(1, self.bands)
+            if power is None:
+                power = scene_mean(
+                    linear_power(flat if factors is None else flat * factors, products)
+                )
+            sigma = sigma_at(snr, power)[:, None].repeat(1, self.bands)
         draws = checks.seed(seed), *controls
-        rest = scenes, lattices, weights, height, width, *draws, self.widths, self.slopes
+        rest = scenes, lattices, weights, height, width, *draws, self.widths, self.slopes, first_row
         return Scene(
             cube=render.render(flat, factors, sigma, *rest).view(*maps.shape[:-1], self.bands),
             mask=maps.new_ones(maps.shape[:-1], dtype=torch.bool),
@@ -183,6 +191,14 @@ class Generator:
             noise_sigma=None if sigma is None else sigma.view(*batch, self.bands),
             variability=partial(_pixel_endmembers, (*maps.shape, self.bands), factors, rest),
         )
+
+    def pixel_power(
+        self, maps: Tensor, truncation: float | None, min_purity: float | None, scaled: bool
+    ) -> Tensor:
+        """The expected mean squared value [N, H, W, 1] of a render on maps [N, H, W, R]."""
+        patch = _on_device(self, maps.device, 0)[1] if scaled else None
+        products = _moments(self, *self._controls(truncation, min_purity), maps.device)[1]
+        return linear_power(maps * scale.scale(maps, *patch) if patch else maps, products)
 
     def save(self, path: storage.PathLike) -> None:
         """Writes a safetensors file, replacing any at `path` once the new one is whole."""
@@ -254,8 +270,13 @@ def _pixel_endmembers(shape: Sequence[int], factors: Tensor | None, rest: Sequen
 
 
 @lru_cache(maxsize=1024)
-def _moments(generator: Generator, truncation: float, min_purity: float) -> tuple[Tensor, Tensor]:
+def _moments(
+    generator: Generator, truncation: float, min_purity: float, device: torch.device
+) -> tuple[Tensor, Tensor]:
     """The mean spectra [R, B], and the expected mean products of two spectra [R, R]."""
+    if device != _CPU:
+        on_host = _moments(generator, truncation, min_purity, _CPU)
+        return on_host[0].to(device), on_host[1].to(device)
     means, powers = [], []
     for material in range(generator.materials):
         samples = generator._sample(material, MEAN_SAMPLES, truncation, min_purity, 0, _MEAN_SCENE)

@@ -10,6 +10,7 @@ from torch import Tensor
 from hsiforge import checks
 from hsiforge.gan.generator import Generator
 from hsiforge.gan.model import PURE, Pixels
+from hsiforge.metrics import spectral_angle
 from hsiforge.scene import Scene
 
 
@@ -83,7 +84,7 @@ class TextureMeter:
 
 
 def mean_angle(spectra: Tensor, reference: Tensor) -> float:
-    return float(torch.cosine_similarity(spectra, reference, -1).clamp(-1, 1).acos().mean())
+    return float(spectral_angle(spectra, reference).mean())
 
 
 @dataclass(frozen=True)

@@ -1,7 +1,15 @@
 """Users' files."""
 
+from hsiforge.io.export import write_scene
 from hsiforge.io.libraries import read_library
 from hsiforge.io.scenes import read_abundances, read_scene
 from hsiforge.io.terrain import read_angles, read_elevation
 
-__all__ = ["read_abundances", "read_angles", "read_elevation", "read_library", "read_scene"]
+__all__ = [
+    "read_abundances",
+    "read_angles",
+    "read_elevation",
+    "read_library",
+    "read_scene",
+    "write_scene",
+]

@@ -17,8 +17,9 @@ _FILL = 1e30  # values this large in size stand for no data
 CUBE = ("y", "v", "cube", "data", "x", "hsi", "img", "image")
 ABUNDANCES = ("s_gt", "a", "abundances", "a_true", "xt", "s")
 ENDMEMBERS = ("gt", "m", "e", "endmembers", "m_true", "e_true")
-WAVELENGTHS = ("wavelengths", "wavelength", "wavlen", "wl", "lambda")
-NAMES = ("names", "labels", "cood")
+WAVELENGTHS = ("wavelengths", "wavelength", "wavlen", "wl", "wvl", "lambda")
+NAMES = ("names", "labels", "label", "cood")
+_KEPT_BANDS = ("slctbnds", "slectbands")  # counted from 1
 SIZES = (("h", "w"), ("nrow", "ncol"), ("lines", "cols"), ("rows", "cols"), ("height", "width"))
 
 
@@ -34,7 +35,7 @@ class Variables:
         }
 
     def named(self, names: Sequence[str]) -> list[Any]:
-        return [v for name in names for key, v in self.values.items() if key.lower() == name]
+        return [v for name in names for key, v in self.values.items() if _last(key) == name]
 
     def number(self, name: str) -> float | None:
         for value in map(np.asarray, self.named([name])):
@@ -63,7 +64,7 @@ class Variables:
         fitting = [name for name, array in self.arrays.items() if fits(array)]
         for name in usual:
             for key in fitting:
-                if key.lower() == name:
+                if _last(key) == name:
                     return self.arrays[key]
         if len(fitting) > 1:
             raise ValueError(
@@ -122,6 +123,9 @@ class Variables:
             )
 
         found = self.choose("endmembers", ENDMEMBERS, fits, given)
+        if found is None:
+            narrowed = (self._on_kept_bands(array, bands) for array in self.named(ENDMEMBERS))
+            found = next((array for array in narrowed if fits(array)), None)
         if found is not None and not fits(found):
             raise ValueError(
                 f"{given} {list(found.shape)} cannot be endmembers of {bands} bands in {self.source}"
@@ -129,18 +133,31 @@ class Variables:
         return found if found is None or found.shape[0] != bands else found.T
 
     def wavelengths(self, bands: int) -> Values | None:
-        for values in self.named(WAVELENGTHS):
+        for listed in self.named(WAVELENGTHS):
+            values = self._on_kept_bands(np.ravel(listed), bands)
             if np.size(values) == bands and np.asarray(values).dtype.kind in "iuf":
                 return np.ravel(values)
         return None
 
     def names(self, materials: int) -> tuple[str, ...] | None:
         for values in self.named(NAMES):
+            if isinstance(values, np.ndarray) and values.dtype == np.uint8 and values.ndim == 2:
+                values = [row.tobytes().decode("latin-1") for row in values]
             texts = np.ravel(np.asarray(values, dtype=object)).tolist()
             if len(texts) == materials and all(isinstance(text, str) for text in texts):
                 numbered = all(text.startswith(f"{n}-") for n, text in enumerate(texts, 1))
                 return tuple((re.sub(r"^\d+-", "", t) if numbered else t).strip() for t in texts)
         return None
+
+    def _on_kept_bands(self, values: Any, bands: int) -> Values:
+        """Some truths are on all of a sensor's bands, and list those that the cube has."""
+        array = np.asarray(values)
+        axis = int(np.argmax(array.shape)) if array.ndim else 0
+        for kept in map(np.ravel, self.named(_KEPT_BANDS)):
+            whole = array.shape[axis] if array.ndim else 0
+            if len(kept) == bands < whole and np.isin(kept, range(1, whole + 1)).all():
+                return array.take(kept.astype(np.int64) - 1, axis)
+        return array
 
 
 def material_axis(array: Values) -> int | None:
@@ -154,6 +171,16 @@ def material_axis(array: Values) -> int | None:
             if sums.size > array.shape[axis] and np.mean(np.abs(sums - 1) < 0.02) > 0.9:
                 return axis
     return None
+
+
+def _last(name: str) -> str:
+    """A variable's name, or a field's without its struct."""
+    return name.rpartition(".")[2].lower()
+
+
+def are_counts(values: Values) -> bool:
+    """Whether the values still need dividing to be reflectance."""
+    return bool(np.count_nonzero(values > BRIGHTEST) > 0.01 * np.isfinite(values).sum())
 
 
 def without_fill(stored: Values) -> Values:

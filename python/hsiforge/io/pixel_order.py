@@ -69,3 +69,17 @@ def best_explaining(cube: Values, readings: list[Values]) -> Values:
     misfits = [misfit(maps) for maps in readings]
     best = int(np.argmin(misfits))
     return readings[best if misfits[best] < _CLEARLY * misfits[0] else 0]
+
+
+def has_spectra_first(cube: Values) -> bool:
+    """Whether a few patterns explain the first axis clearly better than the last, as they do spectra."""
+
+    def unexplained(axis: int) -> float:
+        lines = np.moveaxis(cube, axis, -1)
+        lines = lines[tuple(slice(None, None, -(-side // 48)) for side in lines.shape)]
+        lines = np.nan_to_num(lines.astype(np.float64), False, 0, 0, 0).reshape(-1, lines.shape[-1])
+        lines = lines[np.abs(lines).max(1) < 1e30]
+        powers = np.linalg.eigvalsh(lines.T @ lines)
+        return float(powers[:-6].sum() / max(powers.sum(), 1e-300)) + 1e-9
+
+    return min(cube.shape) >= 24 and unexplained(0) < 0.3 * unexplained(-1)

@@ -49,6 +49,11 @@ class Raster:
         return in_nanometres(listed, str(self.path))
 
     @property
+    def placement(self) -> dict[str, Any]:
+        """On a map, as rasterio takes it."""
+        return {"crs": self.dataset.crs, "transform": self.dataset.transform}
+
+    @property
     def good_bands(self) -> Values:
         listed = self._listed("bbl")
         return np.ones(self.shape[2], bool) if listed is None else listed != 0

@@ -2,7 +2,6 @@
 
 import logging
 import math
-import os
 from collections.abc import Mapping, Sequence
 
 import numpy as np
@@ -10,11 +9,11 @@ import torch
 from torch import Tensor
 
 from hsiforge import checks, storage
-from hsiforge.arrays import ArrayLike, as_tensor
+from hsiforge.arrays import ArrayLike
 from hsiforge.io import pixel_order
-from hsiforge.io.layouts import BRIGHTEST, Values, Variables, without_fill
-from hsiforge.io.variables import open_variables
-from hsiforge.io.wavelengths import in_nanometres, read_wavelengths
+from hsiforge.io.layouts import BRIGHTEST, Values, Variables, are_counts, without_fill
+from hsiforge.io.variables import ARRAY_SUFFIXES, open_variables
+from hsiforge.io.wavelengths import given_wavelengths, in_nanometres
 from hsiforge.scene import Scene
 
 _log = logging.getLogger("hsiforge")
@@ -52,13 +51,15 @@ def read_scene(
     known = other.abundances(None, given.get("abundances"))
     stated = stated or (known.shape[:2] if known is not None and known.ndim == 3 else None)
     pixels = math.prod(stated) if stated else None if known is None else len(known)
-    if _has_bands_first(cube.shape, pixels):
+    if _has_bands_first(cube, pixels, main):
         cube = np.moveaxis(cube, 0, -1)
     if cube.ndim == 2:
         cube = _unflatten(cube, main, stated, order)
     cube = without_fill(cube)
 
-    abundances = other.abundances(math.prod(cube.shape[:2]), given.get("abundances"))
+    abundances, pixels = known, math.prod(cube.shape[:2])
+    if known is not None and math.prod(known.shape[:-1]) != pixels:
+        abundances = other.abundances(pixels, given.get("abundances"))
     if abundances is not None:
         abundances = _on_simplex(_aligned(abundances, cube, other, order))
     materials = None if abundances is None else abundances.shape[-1]
@@ -90,6 +91,9 @@ def read_scene(
     usable = np.isfinite(cube).all(-1)
     if abundances is not None:
         usable &= np.isfinite(abundances).all(-1)
+    for stored in main.named(["mask"]):
+        if np.shape(stored) == usable.shape and np.isin(stored, (0, 1)).all() and _is_export(main):
+            usable &= stored != 0
     return Scene(
         cube=_tensor(cube),
         mask=torch.from_numpy(usable),
@@ -113,6 +117,11 @@ def read_abundances(
     return _tensor(_on_simplex(maps))
 
 
+def _is_export(file: Variables) -> bool:
+    """Others' masks may mean the opposite."""
+    return bool(file.named(["hsiforge_version"]))
+
+
 def _open(path: storage.PathLike) -> Variables:
     return open_variables(storage.existing_file(path))
 
@@ -121,11 +130,23 @@ def _tensor(values: Values) -> Tensor:
     return torch.from_numpy(np.ascontiguousarray(values, np.float32))
 
 
-def _has_bands_first(shape: tuple[int, ...], pixels: int | None) -> bool:
-    """Unless the number of pixels says otherwise, images end in bands and lists are longer in pixels."""
+def _has_bands_first(cube: Values, pixels: int | None, file: Variables) -> bool:
+    """Unless something says otherwise, images end in bands and lists are longer in pixels."""
+    shape = cube.shape
     if pixels in (math.prod(shape[:-1]), math.prod(shape[1:])):
         return pixels != math.prod(shape[:-1]) or (shape[0] == shape[-1] and len(shape) == 2)
-    return len(shape) == 2 and shape[0] < shape[1]
+    first, last = (file.wavelengths(bands) is not None for bands in (shape[0], shape[-1]))
+    if first != last or not file.source.lower().endswith(ARRAY_SUFFIXES):
+        return first and not last
+    if len(shape) == 2:
+        return bool(shape[0] < shape[1])
+    if found := pixel_order.has_spectra_first(cube):
+        _log.warning(
+            "%s %s is read as [bands, height, width], as its values suggest. Set size to change that",
+            file.source,
+            list(shape),
+        )
+    return found
 
 
 def _usual_order(file: Variables, order: str | None) -> pixel_order.Order:
@@ -176,12 +197,11 @@ def _on_simplex(abundances: Values) -> Values:
 def _divisor(
     cube: Values, abundances: Values | None, endmembers: Values | None, file: Variables
 ) -> float:
-    finite = cube[np.isfinite(cube)]
-    if not finite.size or np.mean(finite > BRIGHTEST) < 0.01:
+    if not are_counts(cube):
         return 1.0
     if stated := file.number("maxvalue"):
         return stated
-    divisor, reason = float(finite.max()), "its largest value"
+    divisor, reason = float(np.nanmax(cube)), "its largest value"
     # Endmembers that all peak at 1 were normalised, and say nothing of the scale.
     if (
         abundances is not None
@@ -206,15 +226,7 @@ def _divisor(
 
 
 def _wavelengths(given: object, bands: int, *files: Variables) -> Tensor | None:
-    if isinstance(given, str | os.PathLike):
-        values = read_wavelengths(given)
-    elif given is not None:
-        values = in_nanometres(as_tensor("wavelengths", given).cpu().numpy(), "the scene")
-    else:
-        found = [(listed, f.source) for f in files if (listed := f.wavelengths(bands)) is not None]
-        if not found:
-            return None
-        values = in_nanometres(*found[0])
-    if len(values) != bands:
-        raise ValueError(f"there are {len(values)} wavelengths but the cube has {bands} bands")
-    return torch.tensor(values)
+    if given is not None:
+        return torch.tensor(given_wavelengths(given, bands))
+    found = [(listed, f.source) for f in files if (listed := f.wavelengths(bands)) is not None]
+    return torch.tensor(in_nanometres(*found[0])) if found else None

@@ -2,16 +2,17 @@
 
 import math
 import warnings
+import zipfile
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
+from hsiforge.checks import MAX_VALUES
 from hsiforge.io.layouts import Variables
 from hsiforge.io.rasters import open_raster
 
 ARRAY_SUFFIXES = (".mat", ".npy", ".npz")
-MAX_RASTER_VALUES = 2**32
 
 
 def open_variables(path: Path) -> Variables:
@@ -19,13 +20,15 @@ def open_variables(path: Path) -> Variables:
     if path.suffix.lower() in ARRAY_SUFFIXES:
         return Variables(str(path), _read_arrays(path))
     with open_raster(path) as raster:
-        if math.prod(raster.shape) > MAX_RASTER_VALUES:
+        if math.prod(raster.shape) > MAX_VALUES:
             raise ValueError(f"{path} is {list(raster.shape)}, over the limit of 2^32 values")
         good, wavelengths = raster.good_bands, raster.wavelengths
         values = {
             "cube": raster.read()[..., slice(None) if good.all() else good],
             "maxValue": raster.divisor,
         }
+        if all(raster.dataset.descriptions):
+            values["names"] = list(raster.dataset.descriptions)  # of materials, in a map of truth
         if wavelengths is not None:
             values["wavelengths"] = wavelengths[good]
     return Variables(str(path), values)
@@ -34,6 +37,7 @@ def open_variables(path: Path) -> Variables:
 def _read_arrays(path: Path) -> dict[str, Any]:
     suffix = path.suffix.lower()
     try:
+        _check_sizes(path)
         if suffix == ".npy":
             return {path.stem: np.load(path, allow_pickle=False)}
         if suffix == ".npz":
@@ -44,8 +48,52 @@ def _read_arrays(path: Path) -> dict[str, Any]:
         with warnings.catch_warnings():
             warnings.simplefilter("ignore")  # about MATLAB objects, which no scene is stored in
             variables = read_mat(str(path))
+    except OverflowError:
+        raise ValueError(f"{path} holds an array over the limit of 2^32 values") from None
     except MemoryError:
         raise
     except Exception as error:  # each library has its own kinds for a cut or foreign file
         raise ValueError(f"{path} is damaged or is not a {suffix} file: {error}") from None
-    return {name: value for name, value in variables.items() if not name.startswith("__")}
+    return _flattened(variables)
+
+
+def _flattened(struct: dict[str, Any], prefix: str = "") -> dict[str, Any]:
+    """A struct's fields as variables named STRUCT.FIELD."""
+    found = {}
+    for name, value in struct.items():
+        if isinstance(value, dict):
+            found |= _flattened(value, f"{prefix}{name}.")
+        elif not name.startswith("__"):
+            found[prefix + name] = value
+    return found
+
+
+def _check_sizes(path: Path) -> None:
+    """A small file may declare, or unpack to, any size."""
+    sizes: list[int] = []
+    if path.suffix.lower() == ".npy":
+        sizes = [np.load(path, mmap_mode="r", allow_pickle=False).size]
+    elif path.suffix.lower() == ".npz":
+        with zipfile.ZipFile(path) as archive:
+            for member in archive.namelist():
+                with archive.open(member) as file:
+                    first = np.lib.format.read_magic(file) == (1, 0)
+                    read = (
+                        np.lib.format.read_array_header_1_0
+                        if first
+                        else np.lib.format.read_array_header_2_0
+                    )
+                    sizes.append(math.prod(read(file)[0]))
+    else:
+        import h5py
+        from scipy.io import whosmat
+
+        if h5py.is_hdf5(path):
+            with h5py.File(path) as file:
+                file.visititems(
+                    lambda _, item: sizes.append(math.prod(getattr(item, "shape", None) or ()))
+                )
+        else:
+            sizes = [math.prod(shape) for _, shape, _ in whosmat(path)]
+    if max(sizes, default=0) > MAX_VALUES:
+        raise OverflowError

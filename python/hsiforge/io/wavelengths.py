@@ -1,11 +1,13 @@
 """Band centres from an ENVI header or a list in a text file."""
 
+import os
 import re
 import warnings
 
 import numpy as np
 
 from hsiforge import storage
+from hsiforge.arrays import as_tensor
 from hsiforge.io.layouts import Values
 
 _LONGEST_IN_MICROMETRES = 50
@@ -17,6 +19,17 @@ def in_nanometres(wavelengths: Values, source: str) -> Values:
     if values.ndim != 1 or not values.size or not (np.isfinite(values) & (values > 0)).all():
         raise ValueError(f"the wavelengths of {source} must be a list of positive numbers")
     return values * 1000 if values.max() < _LONGEST_IN_MICROMETRES else values
+
+
+def given_wavelengths(given: object, bands: int) -> Values:
+    """In nanometres, from numbers or from a file of them."""
+    if isinstance(given, str | os.PathLike):
+        values = read_wavelengths(given)
+    else:
+        values = in_nanometres(as_tensor("wavelengths", given).cpu().numpy(), "the scene")
+    if len(values) != bands:
+        raise ValueError(f"there are {len(values)} wavelengths but the data have {bands} bands")
+    return values
 
 
 def read_wavelengths(path: storage.PathLike) -> Values:

@@ -8,6 +8,8 @@ from hsiforge.ops import (  # noqa: F401
     hapke_terms,
     least_squares,
     mix,
+    moments,
+    nmf,
     noise,
     render,
     scale,

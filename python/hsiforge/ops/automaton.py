@@ -21,7 +21,15 @@ def check_rule(p_mix: float, p_exchange: float, window: int) -> None:
 
 
 def _check(
-    maps: Tensor, scenes: Tensor, seed: int, first_step: int, steps: int, *rule: Any
+    maps: Tensor,
+    scenes: Tensor,
+    seed: int,
+    first_step: int,
+    steps: int,
+    p_mix: float,
+    p_exchange: float,
+    window: int,
+    first_row: int = 0,
 ) -> None:
     native.check_dtype(maps=maps)
     checks.shape("maps", maps, "scenes", "height", "width", "materials")
@@ -31,7 +39,8 @@ def _check(
     checks.integer("the number of materials", maps.shape[3], 0, checks.MAX_MATERIALS)
     checks.integer("first_step", first_step, 0, MAX_STEPS)
     checks.integer("steps", steps, 0, MAX_STEPS)
-    check_rule(*rule)
+    checks.integer("first_row", first_row, 0, checks.MAX_SIDE)
+    check_rule(p_mix, p_exchange, window)
 
 
 def _run(
@@ -43,14 +52,16 @@ def _run(
     p_mix: float,
     p_exchange: float,
     window: int,
+    first_row: int = 0,
 ) -> Tensor:
-    _check(maps, scenes, seed, first_step, steps, p_mix, p_exchange, window)
+    _check(maps, scenes, seed, first_step, steps, p_mix, p_exchange, window, first_row)
     out = native.new_output(maps, maps.shape)
     if steps == 0 or maps.numel() == 0:
         return out.copy_(maps)
     buffers = maps.contiguous(), scenes.contiguous(), out, maps.new_empty(maps.shape)
     rule = window // 2, round(p_mix * _CHANCES), round((p_mix + p_exchange) * _CHANCES)
-    native.launch("automaton", *buffers, *maps.shape, seed, first_step, first_step + steps, *rule)
+    span = first_step, first_step + steps
+    native.launch("automaton", *buffers, *maps.shape, seed, *span, *rule, first_row)
     return out
 
 
@@ -59,10 +70,11 @@ def _fake(maps: Tensor, *arguments: Any) -> Tensor:
     return maps.new_empty(maps.shape)
 
 
-# Steps are numbered, so a run in several calls equals the same run in one.
+# Steps are numbered, so a run in several calls equals the same run in one. So are rows: a
+# strip from `first_row` evolves as in the whole map, as far as its cut edges have not reached.
 automaton = native.define(
     "automaton(Tensor maps, Tensor scenes, SymInt seed, SymInt first_step, SymInt steps, "
-    "float p_mix, float p_exchange, int window) -> Tensor",
+    "float p_mix, float p_exchange, int window, SymInt first_row=0) -> Tensor",
     _run,
     _fake,
 )

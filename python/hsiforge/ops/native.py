@@ -63,6 +63,13 @@ def check_scenes(scenes: Tensor, count: int | str, seed: int) -> None:
     checks.seed(seed)
 
 
+def origin_of(first_row: int, width: int) -> int:
+    """The first pixel of a strip of a scene. Four pixels share a draw of noise."""
+    if checks.integer("first_row", first_row, 0, checks.MAX_SIDE) % 4:
+        raise ValueError(f"first_row must be a multiple of 4, not {first_row}")
+    return first_row * width
+
+
 def _extent(tensor: Tensor) -> tuple[int, int]:
     last = sum((size - 1) * step for size, step in zip(tensor.shape, tensor.stride(), strict=True))
     return tensor.data_ptr(), tensor.data_ptr() + (last + 1) * tensor.element_size()
@@ -114,6 +121,6 @@ def define(
     torch.library.register_fake(qualified, fake)
     if backward:
         torch.library.register_autograd(qualified, backward, setup_context=setup)
-    elif not schema.endswith("-> ()"):  # torch has no autograd for ops that write in place
+    elif "!" not in schema:  # torch has no autograd for ops that write in place
         torch.library.register_autograd(qualified, refuse)
     return getattr(torch.ops.hsiforge, name).default

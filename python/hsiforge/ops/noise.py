@@ -7,7 +7,14 @@ from hsiforge import checks
 from hsiforge.ops import native
 
 
-def _check(cube: Tensor, sigma: Tensor, photon: Tensor | None, scenes: Tensor, seed: int) -> None:
+def _check(
+    cube: Tensor,
+    sigma: Tensor,
+    photon: Tensor | None,
+    scenes: Tensor,
+    seed: int,
+    first_row: int = 0,
+) -> None:
     checks.shape("cube", cube, "scenes", "height", "width", "bands")
     for name, level in ("sigma", sigma), ("photon", photon):
         if level is not None:
@@ -16,19 +23,36 @@ def _check(cube: Tensor, sigma: Tensor, photon: Tensor | None, scenes: Tensor, s
     native.check_scenes(scenes, cube.shape[0], seed)
 
 
-def _run(cube: Tensor, sigma: Tensor, photon: Tensor | None, scenes: Tensor, seed: int) -> None:
+def _run(
+    cube: Tensor,
+    sigma: Tensor,
+    photon: Tensor | None,
+    scenes: Tensor,
+    seed: int,
+    first_row: int = 0,
+) -> None:
     _check(cube, sigma, photon, scenes, seed)
     count, height, width, bands = cube.shape
     if cube.numel():
         inputs = (
             None if tensor is None else tensor.contiguous() for tensor in (sigma, photon, scenes)
         )
-        native.launch("add_noise", cube, *inputs, count, height * width, bands, seed)
+        native.launch(
+            "add_noise",
+            cube,
+            *inputs,
+            count,
+            height * width,
+            bands,
+            seed,
+            native.origin_of(first_row, width),
+        )
 
 
 # The variance is sigma² + photon × signal, each given for every scene and band.
 add_noise_ = native.define(
-    "add_noise_(Tensor(a!) cube, Tensor sigma, Tensor? photon, Tensor scenes, SymInt seed) -> ()",
+    "add_noise_(Tensor(a!) cube, Tensor sigma, Tensor? photon, Tensor scenes, SymInt seed, "
+    "SymInt first_row=0) -> ()",
     _run,
     _check,
 )

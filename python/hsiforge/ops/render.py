@@ -64,6 +64,7 @@ def _shape(
     min_purity: float,
     widths: Sequence[int],
     slopes: Sequence[float],
+    first_row: int = 0,
 ) -> list[int]:
     native.check_scenes(scenes, "scenes", seed)
     native.check_dtype((torch.float32,), weights=weights)
@@ -89,14 +90,15 @@ def _shape(
 
 
 def _run(*arguments: Any) -> Tensor:
-    *inputs, weights, height, width, seed, truncation, min_purity, widths, slopes = arguments
+    *inputs, weights, height, width, seed, truncation, min_purity, widths, slopes = arguments[:13]
+    first_row = arguments[13] if len(arguments) > 13 else 0  # torch leaves out a default
     out = native.new_output(weights, _shape(*arguments))
     if out.numel():
         unused = [0] * (MAX_LAYERS - len(slopes))
         native.launch(
             "render",
             *(tensor if tensor is None else tensor.contiguous() for tensor in inputs),
-            *(out, len(out), height * width, width),
+            *(out, len(out), height * width, width, native.origin_of(first_row, width)),
             *(seed, math.erf(truncation / math.sqrt(2)), min_purity),
             *(weights.contiguous(), *weights.shape, len(slopes), widths[-1]),
             *(*widths, *unused, *slopes, *unused),
@@ -112,7 +114,7 @@ def _fake(*arguments: Any) -> Tensor:
 render = native.define(
     "render(Tensor? abundances, Tensor? scale, Tensor? sigma, Tensor scenes, Tensor? texture, "
     "Tensor weights, SymInt height, SymInt width, SymInt seed, float truncation, "
-    "float min_purity, int[] widths, float[] slopes) -> Tensor",
+    "float min_purity, int[] widths, float[] slopes, SymInt first_row=0) -> Tensor",
     _run,
     _fake,
 )

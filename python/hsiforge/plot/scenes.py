@@ -15,8 +15,7 @@ _PIXELS_SHOWN = 25
 
 def scene_figure(scene: Scene, title: str = "") -> Figure:
     checks.shape("the cube of one scene", scene.cube, "height", "width", "bands")
-    truth = scene.abundances if scene.endmembers is None else scene.endmembers.T
-    names = scene.names or default_names(0 if truth is None else truth.shape[-1])
+    names = scene.names or default_names(scene.materials or 0)
     maps = (
         []
         if scene.abundances is None

@@ -28,13 +28,16 @@ class _Abundances(Table):
         return None
 
     def make(self, job: Job, materials: int, maps: Tensor | None) -> tuple[Tensor, Tensor]:
-        """Abundances [N, H, W, R], and a mask that is False where the user's maps have a hole."""
+        """Abundances [N, H, W, R] before `limit`, and a mask of where the user's maps have values."""
         mask = job.everywhere()
         if maps is not None:
             maps = job.crops(maps, job.corners(draw.Stage.CROP, maps.shape))
             mask = ~maps[..., 0].isnan()
             maps = maps.nan_to_num(1 / materials)
-        return limited(self._make(job, materials, maps), self.max_purity, self.max_materials), mask
+        return self._make(job, materials, maps), mask
+
+    def limit(self, abundances: Tensor) -> Tensor:
+        return limited(abundances, self.max_purity, self.max_materials)
 
     def _make(self, job: Job, materials: int, crops: Tensor | None) -> Tensor:
         raise NotImplementedError
@@ -87,7 +90,9 @@ class Automaton(_FromFile):
                 iterations = round(cellular.ITERATIONS * (region / starts.USUAL_REGION) ** 2)
             initial = starts.voronoi_scenes(*keys, region)
         rule = self.p_mix, self.p_exchange, self.window
-        return cellular.evolve(initial, job.scenes, job.seed, rule, iterations, self.until_purity)
+        return cellular.evolve(
+            initial, job.scenes, job.seed, rule, iterations, self.until_purity, owned=True
+        )
 
 
 class RealMaps(_FromFile):

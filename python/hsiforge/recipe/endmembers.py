@@ -16,8 +16,10 @@ from hsiforge.library import Library
 from hsiforge.ops import draw
 from hsiforge.recipe.abundances import Length
 from hsiforge.recipe.sensor import Sensor
-from hsiforge.recipe.stage import Arrays, Fraction, Job, Sources, Table
+from hsiforge.recipe.stage import Arrays, Fraction, Job, Positive, Sources, Table
 from hsiforge.scene import Scene, default_names
+
+Maps = dict[str, Tensor]  # a kind's own random values [N, H, W, R], by name
 
 
 @dataclass(frozen=True)
@@ -52,30 +54,40 @@ class Learned(Table):
         )
         return Materials(found.names, found.bands, found.wavelengths, generator=found)
 
+    def maps(self, job: Job, materials: int) -> Maps:
+        return {}
+
+    def power(self, materials: Materials, shares: Tensor) -> Tensor:
+        assert materials.generator is not None
+        return materials.generator.pixel_power(shares, self.truncation, self.min_purity, self.scale)
+
     def linear(
-        self, job: Job, materials: Materials, maps: Tensor, mask: Tensor, snr: float | None
+        self, job: Job, materials: Materials, shares: Tensor, mask: Tensor, maps: Maps
     ) -> Scene:
         assert materials.generator is not None
-        controls = self.truncation, self.min_purity, self.scale, self.texture, snr
-        return materials.generator.render_scenes(maps, job.scenes, job.seed, *controls).replace(
-            mask=mask
+        controls = self.truncation, self.min_purity, self.scale, self.texture, job.snr
+        rendered = materials.generator.render_scenes(
+            shares, job.scenes, job.seed, *controls, job.first_row, job.power
         )
+        return rendered.replace(mask=mask)
 
 
 class _Measured(Table):
     path: str | None = None
+    divisor: Positive | None = None
     scaling: Fraction | None = None
     scaling_length: Length = 12.0
 
-    def _scale(self, job: Job, materials: int) -> Tensor | None:
+    def maps(self, job: Job, materials: int) -> Maps:
         if self.scaling is None:
-            return None
-        return variability.scaling_maps(
-            job.scenes, job.seed, job.size, materials, self.scaling, self.scaling_length
-        )
+            return {}
+        shape = job.size, materials, self.scaling, self.scaling_length
+        return {"scale": variability.scaling_maps(job.scenes, job.seed, *shape)}
 
     def _library(self) -> Library:
-        return library.usgs() if self.path is None else read_library(self.path)
+        return (
+            library.usgs() if self.path is None else read_library(self.path, divisor=self.divisor)
+        )
 
     def _on_bands(self, chosen: Library, sensor: Sensor) -> Library:
         """Straight onto the sensor's bands, so that fine spectra are resampled only once."""
@@ -113,10 +125,10 @@ class FromLibrary(_Measured):
     def _chosen(self, sensor: Sensor) -> Library:
         whole = self._library()
         if self.names:
-            return _complete(self._on_bands(whole.select(whole.rows(self.names)), sensor))
+            return self._on_bands(whole.select(whole.rows(self.names)), sensor).complete()
         whole = self._on_bands(whole, sensor)
         if self.count is None:
-            return _complete(whole)
+            return whole.complete()
         covering = np.flatnonzero(np.isfinite(whole.spectra).all(1)).tolist()
         return whole.select(
             [row for row in covering if not self.group or whole.groups[row] == self.group]
@@ -132,11 +144,12 @@ class FromLibrary(_Measured):
         return spectra[rows], rows
 
     def linear(
-        self, job: Job, materials: Materials, maps: Tensor, mask: Tensor, snr: float | None
+        self, job: Job, materials: Materials, shares: Tensor, mask: Tensor, maps: Maps
     ) -> Scene:
         spectra, rows = self.spectra(job, materials)
-        scale = self._scale(job, maps.shape[-1])
-        return variability.fixed_scenes(maps, scale, mask, spectra).replace(library_rows=rows)
+        return variability.fixed_scenes(shares, maps.get("scale"), mask, spectra).replace(
+            library_rows=rows
+        )
 
 
 class Bundles(_Measured):
@@ -164,6 +177,10 @@ class Bundles(_Measured):
             bundle_means=torch.tensor(np.array(means)).float(),
         )
 
+    def maps(self, job: Job, materials: int) -> Maps:
+        ranks = draw.uniform(job.scenes, job.seed, draw.Stage.BUNDLE, *job.size, materials)
+        return super().maps(job, materials) | {"ranks": ranks}
+
     def _bundles(self, sensor: Sensor) -> Arrays:
         if self.members:
             whole, names = self._library(), tuple(self.members)
@@ -173,7 +190,7 @@ class Bundles(_Measured):
             sizes = [len(each) for each in self.members.values()]
         else:
             assert self.path is not None
-            real = read_scene(self.path, self.truth)
+            real = read_scene(self.path, self.truth, divisor=self.divisor)
             pixels = Pixels.of(real)
             names = real.names or default_names(pixels.abundances.shape[1])
             pixels.check_presence(names)
@@ -182,33 +199,19 @@ class Bundles(_Measured):
             wavelengths = None if real.wavelengths is None else real.wavelengths.numpy()
             chosen = Library(("",) * sum(sizes), torch.cat(parts).numpy(), wavelengths)
         return {
-            **_arrays(_complete(self._on_bands(chosen, sensor))),
+            **_arrays(self._on_bands(chosen, sensor).complete()),
             "materials": names,
             "sizes": sizes,
         }
 
     def linear(
-        self, job: Job, materials: Materials, maps: Tensor, mask: Tensor, snr: float | None
+        self, job: Job, materials: Materials, shares: Tensor, mask: Tensor, maps: Maps
     ) -> Scene:
         parts = materials.spectra, materials.bundle_sizes, materials.bundle_means
         spectra, sizes, means = (part.to(job.device) for part in parts if part is not None)
-        scale = self._scale(job, maps.shape[-1])
         return variability.bundle_scenes(
-            maps, scale, mask, spectra, sizes, means, job.scenes, job.seed
+            shares, maps.get("scale"), mask, spectra, sizes, means, maps["ranks"]
         )
-
-
-def _complete(chosen: Library) -> Library:
-    for name, spectrum in zip(chosen.names, chosen.spectra, strict=True):
-        if not (measured := np.isfinite(spectrum)).all():
-            if chosen.wavelengths is None or not measured.any():
-                raise ValueError(f"{name} has no value in {(~measured).sum()} of the bands")
-            known, unknown = chosen.wavelengths[measured], chosen.wavelengths[~measured]
-            raise ValueError(
-                f"{name} has no value at {unknown[0]:g} nm; it was measured from {known.min():g} to "
-                f"{known.max():g} nm, so set sensor.bands within that"
-            )
-    return chosen
 
 
 def _arrays(chosen: Library) -> Arrays:

@@ -1,6 +1,8 @@
 """A recipe, which makes scene i as a pure function of its settings, its seed and i."""
 
-from collections.abc import Iterable, Mapping
+import math
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from functools import partial
 from typing import Any
 
 import torch
@@ -8,8 +10,8 @@ from torch import Tensor
 
 from hsiforge import checks, runtime, storage
 from hsiforge.recipe import ranges
-from hsiforge.recipe.endmembers import FromLibrary
 from hsiforge.recipe.mixing import Hapke, Linear
+from hsiforge.recipe.pipeline import ROW_MULTIPLE, Inputs, Pipeline
 from hsiforge.recipe.ranges import Range
 from hsiforge.recipe.settings import Settings, overridden, plain, read
 from hsiforge.recipe.stage import Job, Sources, check_crop
@@ -17,7 +19,7 @@ from hsiforge.scene import Scene, concatenate
 from hsiforge.sensor.bands import responses
 
 USUAL_SIZE = 256
-MAX_VALUES = 2**32  # in one scene's cube, 16 GiB
+MAX_STORED_VALUES = 2**36  # in the cube of a scene that is made in strips, 256 GiB
 
 
 class Recipe:
@@ -32,36 +34,43 @@ class Recipe:
         self._base, self._ranges = _checked(self._given)
         base = self._base
         self.seed = base.seed
-        self._materials = materials = base.endmembers.read(self.sources, base.sensor)
+        materials = base.endmembers.read(self.sources, base.sensor)
         self.names = materials.names
         self.pool = materials.pool
         """The names of the spectra that each scene draws its materials from, if it does."""
 
-        self._maps = base.abundances.read(self.sources)
-        usual = USUAL_SIZE if self._maps is None else self._maps.shape[:2]
+        maps = base.abundances.read(self.sources)
+        usual = USUAL_SIZE if maps is None else maps.shape[:2]
         self.size = checks.size(usual if base.size is None else base.size)
-        if self._maps is not None:
-            check_crop("the abundance map", self._maps.shape, self.size)
-            if self._maps.shape[-1] != len(self.names):
+        if maps is not None:
+            check_crop("the abundance map", maps.shape, self.size)
+            if maps.shape[-1] != len(self.names):
                 raise ValueError(
-                    f"the abundances have {self._maps.shape[-1]} materials but the endmembers {len(self.names)}"
+                    f"the abundances have {maps.shape[-1]} materials but the endmembers {len(self.names)}"
                 )
 
-        self.wavelengths, self.bands, self._responses = materials.wavelengths, materials.bands, None
+        self.wavelengths, self.bands, resampling = materials.wavelengths, materials.bands, None
         if (centres := base.sensor.centres) and not materials.on_sensor_bands:
             if self.wavelengths is None:
                 raise ValueError("sensor.bands needs a generator that knows its wavelengths")
-            self._responses = torch.from_numpy(
+            resampling = torch.from_numpy(
                 responses(self.wavelengths, centres, base.sensor.widths)
             ).float()
             self.wavelengths, self.bands = torch.tensor(centres, dtype=torch.float64), len(centres)
-        if self.size[0] * self.size[1] * max(self.bands, materials.bands) > MAX_VALUES:
+        self.values = self.size[0] * self.size[1] * max(self.bands, materials.bands)
+        """In one scene's cube, before or after the sensor's bands, whichever is more."""
+        if (
+            self.values > MAX_STORED_VALUES
+            or math.prod(self.size) * len(self.names) > checks.MAX_VALUES // 2
+        ):
             raise ValueError(
-                f"a scene of {self.size[0]}×{self.size[1]}×{self.bands} is over the limit of 2^32 values"
+                f"a scene of {self.size[0]}×{self.size[1]}×{self.bands} is over the limit of 2^36 "
+                "values in its cube or 2^31 in its abundances"
             )
         if isinstance(base.mixing, Hapke):
             base.mixing.photometry(len(self.names))
-        self._terrain = base.geometry.read(self.sources, self.size)
+        terrain = base.geometry.read(self.sources, self.size)
+        self._inputs = Inputs(materials, maps, terrain, resampling, self.wavelengths)
 
     @classmethod
     def load(cls, source: storage.PathLike, **overrides: Any) -> "Recipe":
@@ -90,18 +99,25 @@ class Recipe:
 
     def scenes(self, indices: Iterable[int] | Tensor, device: str | torch.device = "cpu") -> Scene:
         """Those scenes as one batch, each the same as alone."""
-        indices = indices.tolist() if isinstance(indices, Tensor) else indices
-        numbers = [checks.integer("a scene's index", i, 0, checks.MAX_SCENE_INDEX) for i in indices]
-        if not numbers:
-            raise ValueError("indices must name at least one scene")
-        scenes = torch.tensor(numbers, device=runtime.usable_device(device))
-        if not self._ranges:
-            return self._make(self._base, scenes)
-        drawn = {name: each.drawn(name, scenes, self.seed) for name, each in self._ranges.items()}
-        batches = [
-            self._make(self._with(drawn, at), scene) for at, scene in enumerate(scenes.split(1))
-        ]
-        return concatenate(batches).replace(drawn=drawn)
+        if self.values > checks.MAX_VALUES:
+            raise ValueError(
+                f"a scene of {self.size[0]}×{self.size[1]}×{self.bands} is over the limit of 2^32 "
+                "values in memory; write it to an archive, or take it in strips"
+            )
+        pipelines, drawn = self._pipelines(indices, device)
+        return concatenate([pipeline.whole() for pipeline in pipelines]).replace(drawn=drawn)
+
+    def strips(
+        self, index: int, height: int, device: str | torch.device = "cpu"
+    ) -> list[Callable[[], Scene]]:
+        """A function for each strip of `height` rows of a scene, which makes it as a batch of one.
+
+        They give the same values as `scenes([index])`, in any order and from any thread.
+        """
+        if checks.integer("height", height, 1) % ROW_MULTIPLE:
+            raise ValueError(f"height must be a multiple of {ROW_MULTIPLE}, not {height}")
+        (pipeline,), drawn = self._pipelines([index], device)
+        return [partial(_with_drawn, make, drawn) for make in pipeline.strips(height)]
 
     def named(self, scene: Scene) -> Scene:
         """One scene, under the names of the spectra that it drew."""
@@ -112,24 +128,34 @@ class Recipe:
     def __repr__(self) -> str:
         return f"Recipe({self.settings})"
 
+    def _pipelines(
+        self, indices: Iterable[int] | Tensor, device: str | torch.device
+    ) -> tuple[Iterator[Pipeline], dict[str, Tensor]]:
+        """One for all scenes, or one for each if they have their own settings; and those settings."""
+        indices = indices.tolist() if isinstance(indices, Tensor) else indices
+        numbers = [checks.integer("a scene's index", i, 0, checks.MAX_SCENE_INDEX) for i in indices]
+        if not numbers:
+            raise ValueError("indices must name at least one scene")
+        on_host = torch.tensor(numbers)
+        scenes = on_host.to(runtime.usable_device(device))
+        drawn = {name: each.drawn(name, on_host, self.seed) for name, each in self._ranges.items()}
+        parts: Iterable[tuple[Settings, Tensor]] = [(self._base, scenes)]
+        if drawn:
+            parts = ((self._with(drawn, at), scene) for at, scene in enumerate(scenes.split(1)))
+        # Judged on the recipe and not on a scene's draws, so that all scenes go one way.
+        fuse = isinstance(self._base.mixing, Linear) and "sensor.photon_fraction" not in drawn
+        pipelines = (
+            Pipeline(own, self._inputs, Job(part, self.seed, self.size), fuse)
+            for own, part in parts
+        )
+        return pipelines, {name: values.to(scenes.device) for name, values in drawn.items()}
+
     def _with(self, drawn: dict[str, Tensor], at: int) -> Settings:
         return Settings.checked(ranges.filled(self._given, lambda name, _: drawn[name][at].item()))
 
-    def _make(self, settings: Settings, scenes: Tensor) -> Scene:
-        job, mixing, sensor = Job(scenes, self.seed, self.size), settings.mixing, settings.sensor
-        maps, mask = settings.abundances.make(job, len(self.names), self._maps)
-        if isinstance(mixing, Hapke):
-            assert isinstance(settings.endmembers, FromLibrary)
-            spectra, rows = settings.endmembers.spectra(job, self._materials)
-            angles = settings.geometry.make(job, self._terrain)
-            batch = mixing.make(maps, mask, spectra, angles).replace(library_rows=rows)
-        else:
-            # Judged on the recipe and not on this scene's draws, so that all scenes go one way.
-            fused = isinstance(mixing, Linear) and "sensor.photon_fraction" not in self._ranges
-            snr = sensor.plain_snr if fused else None
-            batch = mixing.apply(settings.endmembers.linear(job, self._materials, maps, mask, snr))
-        batch = sensor.apply(job, batch, self._responses)
-        return batch.replace(names=self.names, wavelengths=self.wavelengths)
+
+def _with_drawn(make: Callable[[], Scene], drawn: dict[str, Tensor]) -> Scene:
+    return make().replace(drawn=drawn)
 
 
 def _checked(given: dict[str, Any]) -> tuple[Settings, dict[str, Range]]:

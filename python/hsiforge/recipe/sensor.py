@@ -57,8 +57,13 @@ class Sensor(Table):
         plain = self == Sensor(snr=self.snr)
         return self.snr if plain and not isinstance(self.snr, list) else None
 
-    def apply(self, job: Job, scenes: Scene, responses: Tensor | None) -> Scene:
-        """`responses` [B, bands] resample scenes that are not on this sensor's bands already."""
+    @property
+    def reach(self) -> int:
+        """How many rows away a pixel still counts."""
+        return 0 if self.blur is None else len(optics.gaussian_taps(self.blur)) // 2
+
+    def observe(self, job: Job, scenes: Scene, responses: Tensor | None) -> Scene:
+        """All but the noise. `responses` [B, bands] resample scenes that are on other bands."""
         if responses is not None:
             assert scenes.endmembers is not None
             resample = partial(mix, endmembers=responses.to(job.device))
@@ -70,14 +75,25 @@ class Sensor(Table):
         if self.blur is not None:
             scenes = optics.blur_scenes(scenes, self.blur)
         bands = scenes.cube.shape[-1]
-        alive = self._alive(job, bands)
-        if (gain := self._gain(job, bands, alive)) is not None:
-            scenes.cube.mul_(gain[:, None])
-        sigma = scenes.noise_sigma
-        if self.snr is not None and sigma is None:
-            kind = self.snr, self.noise == "per-band", self.photon_fraction, alive
-            sigma = noise.add_noise(scenes.cube, job.scenes, job.seed, *kind)
-        return scenes.replace(gain=gain, noise_sigma=sigma)
+        if (gain := self._gain(job, bands, self._alive(job, bands))) is None:
+            return scenes
+        scenes.cube.mul_(gain[:, None])
+        return scenes.replace(gain=gain)
+
+    def levels(self, cube: Tensor) -> list[Tensor]:
+        per_band = self.noise == "per-band" or isinstance(self.snr, list)
+        return noise.row_levels(cube, per_band, bool(self.photon_fraction))
+
+    def add_noise(
+        self, job: Job, scenes: Scene, levels: list[Tensor] | None, first_row: int
+    ) -> Scene:
+        """`levels` are the whole scenes', where these are a strip."""
+        if self.snr is None:
+            return scenes
+        cube = scenes.cube
+        kind = self.snr, self.photon_fraction, self._alive(job, cube.shape[-1]), first_row
+        sigma = noise.add_noise(cube, levels or self.levels(cube), job.scenes, job.seed, *kind)
+        return scenes.replace(noise_sigma=sigma)
 
     def _alive(self, job: Job, bands: int) -> Tensor | None:
         if self.dead_bands is None:

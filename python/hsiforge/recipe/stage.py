@@ -45,11 +45,14 @@ class Sources:
         self._parts: dict[str, dict[str, Any]] = {}
         if stored is not None:
             try:
+                with zipfile.ZipFile(io.BytesIO(stored)) as members:
+                    if sum(member.file_size for member in members.infolist()) > len(stored):
+                        raise ValueError("they unpack to more than their size")
                 with np.load(io.BytesIO(stored), allow_pickle=False) as arrays:
                     for key, array in arrays.items():
                         part, _, name = key.partition(".")
                         self._parts.setdefault(part, {})[name] = array
-            except (OSError, ValueError, EOFError, zipfile.BadZipFile) as error:
+            except (OSError, ValueError, EOFError, MemoryError, zipfile.BadZipFile) as error:
                 raise ValueError(f"the stored sources are damaged: {error}") from None
 
     def get(self, part: str, read: Callable[[], Arrays]) -> Arrays:
@@ -74,6 +77,9 @@ class Job:
     scenes: Tensor  # their numbers, on the device to make them on
     seed: int
     size: tuple[int, int]
+    first_row: int = 0  # of the strip at hand
+    snr: float | None = None  # of white noise, for a render to add
+    power: Tensor | None = None  # [N], that it is relative to; None for the strip's own
 
     @property
     def device(self) -> torch.device:

@@ -11,6 +11,7 @@ from hsiforge.ops.mix import mix, mix_transposed
 from hsiforge.ops.noise import add_noise_
 
 SNR_LIMITS = (-100.0, 300.0)  # dB
+_PART = 1 << 22  # values, so that the temporaries of a large scene stay small
 
 
 def scene_mean(values: Tensor) -> Tensor:
@@ -21,18 +22,20 @@ def scene_mean(values: Tensor) -> Tensor:
     flat = values.flatten(1)
     if flat.shape[1] == 0:
         return flat.new_zeros(len(flat))
-    usable = flat.nan_to_num(0, 0, 0)
-    unit = usable.amax(1, keepdim=True).clamp(min=1e-25) * 2**-30
-    total = (usable / unit).long().sum(1) * unit[:, 0].double()
-    return (total / flat.isfinite().sum(1).clamp(min=1)).float()
+    parts = flat.split(_PART, 1)
+    peaks = torch.stack([part.nan_to_num(0, 0, 0).amax(1) for part in parts]).amax(0)
+    unit = peaks[:, None].clamp(min=1e-25) * 2**-30
+    total = torch.stack([(part.nan_to_num(0, 0, 0) / unit).long().sum(1) for part in parts]).sum(0)
+    count = torch.stack([part.isfinite().sum(1) for part in parts]).sum(0)
+    return (total * unit[:, 0].double() / count.clamp(min=1)).float()
 
 
 def linear_power(weights: Tensor, products: Tensor) -> Tensor:
-    """Each scene's mean squared value, before it is mixed from weights [N, H, W, R].
+    """Each pixel's mean squared value [N, H, W, 1], before it is mixed from weights [N, H, W, R].
 
     `products` [R, R] or [N, 1, 1, R, R] holds the mean over bands of each two endmembers' product.
     """
-    return scene_mean(mix_transposed(mix(weights, products), weights[..., None, :]))
+    return mix_transposed(mix(weights, products), weights[..., None, :])
 
 
 def sigma_at(snr: float, power: Tensor) -> Tensor:
@@ -40,46 +43,50 @@ def sigma_at(snr: float, power: Tensor) -> Tensor:
     return torch.sqrt(power * 10 ** (-checks.number("snr", snr, *SNR_LIMITS) / 10))
 
 
+def row_levels(cube: Tensor, per_band: bool, with_signal: bool) -> list[Tensor]:
+    """What sets the noise of cubes [N, H, W, B], row by row: each pixel's sum of squares
+    [N, H, W, 1] or else each band's mean square [N, H, B], and if wanted each band's mean."""
+    power = _means(cube * cube) if per_band else mix_transposed(cube, cube[..., None, :])
+    return [power, _means(cube)] if with_signal else [power]
+
+
 def add_noise(
     cube: Tensor,
+    levels: Sequence[Tensor],
     scenes: Tensor,
     seed: int,
     snr: float | Sequence[float],
-    per_band: bool,
-    photon_fraction: float,
-    alive: Tensor | None,
+    photon_fraction: float = 0.0,
+    alive: Tensor | None = None,
+    first_row: int = 0,
 ) -> Tensor:
-    """Adds noise to cubes [N, H, W, B] in place, and gives its root mean square [N, B].
+    """Adds noise in place to cubes [N, H, W, B], or to a strip of them, and gives its root mean
+    square [N, B].
 
-    The ratio holds over the whole cube, or `per_band` in each band. `photon_fraction` of the
-    variance is in proportion to each value. Bands that are not `alive` [N, B] get none.
+    The ratio holds over the whole cube or in each band, as its `row_levels` are. `photon_fraction`
+    of the variance is in proportion to each value. Bands that are not `alive` [N, B] get none.
     """
-    count, bands = len(cube), cube.shape[-1]
+    count, bands, per_band = len(cube), cube.shape[-1], levels[0].ndim == 3
     if isinstance(snr, Sequence):
         if len(snr) != bands:
             raise ValueError(f"snr has {len(snr)} values but the scene has {bands} bands")
-        sigma = _band_means(cube * cube).sqrt() * cube.new_tensor(
-            [10 ** (-each / 20) for each in snr]
-        )
+        sigma = _means(levels[0]).sqrt() * cube.new_tensor([10 ** (-each / 20) for each in snr])
     elif per_band:
-        sigma = sigma_at(snr, _band_means(cube * cube))
+        sigma = sigma_at(snr, _means(levels[0]))
     else:
-        power = scene_mean(mix_transposed(cube, cube[..., None, :])) / bands
-        sigma = sigma_at(snr, power)[:, None].repeat(1, bands)
+        sigma = sigma_at(snr, scene_mean(levels[0]) / bands)[:, None].repeat(1, bands)
     if alive is not None:
         sigma = sigma * alive
     if not photon_fraction:
-        add_noise_(cube, sigma, None, scenes, seed)
+        add_noise_(cube, sigma, None, scenes, seed, first_row)
         return sigma
-    signal = _band_means(cube).clamp(min=1e-20)
-    level = signal if per_band or isinstance(snr, Sequence) else scene_mean(signal).view(count, 1)
+    signal = _means(levels[1]).clamp(min=1e-20)
+    level = signal if per_band else scene_mean(signal).view(count, 1)
     floor, photon = sigma * math.sqrt(1 - photon_fraction), sigma * sigma * photon_fraction / level
-    add_noise_(cube, floor, photon, scenes, seed)
+    add_noise_(cube, floor, photon, scenes, seed, first_row)
     return torch.sqrt(floor * floor + photon * signal)
 
 
-def _band_means(cube: Tensor) -> Tensor:
-    """[N, B], through `mix`, which adds in one order whatever the batch or thread count."""
-    for _ in "yx":
-        cube = mix(cube.new_full(cube.shape[:-1], 1 / cube.shape[-2]), cube)
-    return cube
+def _means(values: Tensor) -> Tensor:
+    """Along the last axis but one, through `mix`, which adds in one order whatever the batch."""
+    return mix(values.new_full(values.shape[:-1], 1 / values.shape[-2]), values)

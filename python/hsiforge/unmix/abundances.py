@@ -34,9 +34,19 @@ def scls(cube: ArrayLike, endmembers: ArrayLike, mask: ArrayLike | None = None) 
     return in_kind(weights / weights.sum(-1, keepdim=True), cube, endmembers)
 
 
-def _solve(
-    cube: ArrayLike, endmembers: ArrayLike, mask: ArrayLike | None, sum_to_one: bool
-) -> Tensor:
+def ucls(cube: ArrayLike, endmembers: ArrayLike, mask: ArrayLike | None = None) -> Any:
+    """Unconstrained least squares."""
+    blocks, spectra = _checked(cube, endmembers, mask)
+    inverse = torch.linalg.pinv(spectra).T
+    found = torch.cat(
+        [mix_transposed(block.double(), inverse).to(blocks.dtype) for block in blocks]
+    )
+    return in_kind(found.view(*blocks.pixels, len(spectra)), cube, endmembers)
+
+
+def _checked(
+    cube: ArrayLike, endmembers: ArrayLike, mask: ArrayLike | None
+) -> tuple[Blocks, Tensor]:
     blocks = Blocks(cube, mask, device_of(cube, endmembers))
     spectra = as_tensor("endmembers", endmembers).to(blocks.device, torch.float64)
     checks.shape("endmembers", spectra, "materials", "bands")
@@ -48,7 +58,13 @@ def _solve(
         )
     if not spectra.isfinite().all():
         raise ValueError("endmembers holds NaN or infinity")
+    return blocks, spectra
 
+
+def _solve(
+    cube: ArrayLike, endmembers: ArrayLike, mask: ArrayLike | None, sum_to_one: bool
+) -> Tensor:
+    blocks, spectra = _checked(cube, endmembers, mask)
     # With the sum fixed, what all endmembers share can go, and the problem is far better
     # conditioned. Without it, each endmember can have unit length.
     centre = spectra.mean(0) if sum_to_one else torch.zeros_like(spectra[0])
@@ -62,7 +78,7 @@ def _solve(
     offset = mix_transposed(centre, axes)
 
     def solved(block: Tensor) -> Tensor:
-        found = least_squares(mix_transposed(block, axes) - offset, gram, sum_to_one)
+        found = least_squares(mix_transposed(block.double(), axes) - offset, gram, sum_to_one)
         return (found if sum_to_one else found / lengths.T).to(blocks.dtype)
 
     return torch.cat([solved(block) for block in blocks]).view(*blocks.pixels, len(axes))

@@ -16,7 +16,7 @@ _GPU_BLOCK_VALUES = 1 << 27
 
 
 class Blocks:
-    """The spectra [n, B] of a cube [..., B] in float64. A pixel outside `mask` is NaN."""
+    """The spectra [n, B] of a cube [..., B], as floats of `dtype`. A pixel outside `mask` is NaN."""
 
     def __init__(self, cube: ArrayLike, mask: ArrayLike | None, device: torch.device) -> None:
         self._cube: Any = cube if isinstance(cube, Tensor | np.ndarray) else as_tensor("cube", cube)
@@ -29,13 +29,18 @@ class Blocks:
         if self._mask is not None:
             checks.shape("mask", self._mask, *self.pixels)
 
+    def spectra_at(self, places: Sequence[int]) -> Tensor:
+        """The pixels [n, B] at those places in row-major order."""
+        rows = [as_tensor("cube", self._cube[np.unravel_index(at, self.pixels)]) for at in places]
+        return torch.stack(rows).detach().to(self.device, self.dtype)
+
     def __iter__(self) -> Iterator[Tensor]:
         cube = self._cube if self.pixels else self._cube[None]
         limit = _BLOCK_VALUES if self.device.type == "cpu" else _GPU_BLOCK_VALUES
         step = max(1, limit // max(1, math.prod(cube.shape[1:])))
         for first in range(0, max(1, len(cube)), step):
             part = as_tensor("cube", cube[first : first + step])
-            block = part.to(self.device, torch.float64, memory_format=torch.contiguous_format)
+            block = part.to(self.device, self.dtype, memory_format=torch.contiguous_format)
             block = block.reshape(-1, self.bands)
             if self._mask is not None:
                 kept = self._mask.reshape(cube.shape[:-1])[first : first + step].reshape(-1, 1)

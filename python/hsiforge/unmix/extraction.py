@@ -1,62 +1,114 @@
-"""Endmembers as the purest pixels of a cube."""
+"""Endmembers as the purest pixels of a cube [..., B].
+
+Each function leaves out pixels with a NaN, or False in `mask`, and gives endmembers [R, B].
+"""
 
 import math
-from typing import Any
+from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor
 
 from hsiforge import checks
-from hsiforge.arrays import ArrayLike, device_of, in_kind
-from hsiforge.ops import draw
-from hsiforge.unmix.blocks import Blocks
+from hsiforge.arrays import ArrayLike
+from hsiforge.unmix.cloud import Cloud, extremes, farthest, leading
+
+_CLEAR_OF_NOISE = 10  # times the noise; a darker pixel has no direction to speak of
+_BETTER = 1 + 1e-9  # beyond rounding
 
 
 def vca(cube: ArrayLike, materials: int, seed: int = 0, mask: ArrayLike | None = None) -> Any:
-    """Vertex component analysis (Nascimento and Bioucas-Dias 2005): endmembers [R, B] of a cube
-    [..., B], as its most extreme pixels with the noise outside their subspace removed.
+    """Vertex component analysis (Nascimento and Bioucas-Dias 2005): the most extreme pixels, with
+    the noise outside their subspace removed."""
+    cloud = Cloud(cube, materials, mask)
+    return cloud.answer(vertices(cloud, seed))
 
-    Pixels with a NaN, or False in `mask`, are left out.
-    """
-    blocks = Blocks(cube, mask, device_of(cube))
-    materials = checks.integer("materials", materials, 2, min(checks.MAX_MATERIALS, blocks.bands))
-    count, total = 0, torch.zeros(blocks.bands, dtype=torch.float64, device=blocks.device)
-    products = total.outer(total)
-    for spectra in map(_usable, blocks):
-        count += len(spectra)
-        total += spectra.sum(0)
-        products.addmm_(spectra.T, spectra)
-    if count < materials:
-        raise ValueError(f"the cube has {count} usable pixels, too few for {materials} materials")
-    mean, moments = total / count, products / count
 
-    variances, axes = torch.linalg.eigh(moments - mean.outer(mean))
-    noise = float(variances[:-materials].sum())
-    signal = float(moments.trace()) * (1 - materials / blocks.bands) - noise
+def vertices(cloud: Cloud, seed: int) -> Tensor:
+    materials, (powers, axes) = cloud.materials, leading(cloud.products)
+    noise = float(powers[materials:].sum())
+    signal = float(powers.sum()) * (1 - materials / len(axes)) - noise
     # The paper's threshold: a clean cube is projected along rays, which removes shading, and a
     # noisy one onto its affine hull, since rays would magnify the noise of dark pixels.
-    along_rays = signal > noise * materials * 10**1.5
-    axes = torch.linalg.eigh(moments)[1][:, -materials:] if along_rays else axes[:, 1 - materials :]
-    axes = axes * axes.sum(0).ge(0).mul(2).sub(1)  # the library's choice of signs must not matter
-    origin = torch.zeros_like(mean) if along_rays else mean
-    scores = torch.cat([_usable(block) @ axes for block in blocks]) - origin @ axes
-    if along_rays:
-        depth = scores @ (mean @ axes)
-        points = torch.where((depth > 1e-9 * depth.max())[:, None], scores / depth[:, None], 0)
+    # Rays also lose a black material, which shows as one dimension fewer above the noise.
+    strongest_noise = float(powers[materials:][:1].sum()) + 1e-7 * float(powers[0])
+    if signal > noise * materials * 10**1.5 and powers[materials - 1] > 2 * strongest_noise:
+        axes, origin = axes[:materials].flip(0), torch.zeros_like(cloud.mean)
+        scores = cloud.scores(axes)
+        depth = (axes @ cloud.mean)[None] @ scores
+        floor = (
+            _CLEAR_OF_NOISE * math.sqrt(max(noise, 0) * materials / len(powers)) * cloud.mean.norm()
+        )
+        points = scores * depth.reciprocal().where(depth > floor + 1e-9 * depth.max(), 0)
     else:
-        points = torch.cat([scores, scores.norm(dim=1).max().expand(count, 1)], 1)
-
-    scene = torch.zeros(1, dtype=torch.int64, device=blocks.device)
-    directions = draw.normal(scene, checks.seed(seed), draw.Stage.VCA, materials, materials)[0]
-    chosen: list[int] = []
-    found = torch.eye(materials).to(points)[:, -1:]
-    for direction in directions.double():
-        direction = direction - found @ (torch.linalg.pinv(found) @ direction)
-        chosen.append(int((points @ direction).abs().argmax()))
-        found = points[chosen].T
-    return in_kind((scores[chosen] @ axes.T + origin).to(blocks.dtype), cube)
+        axes, origin = cloud.principal[1][: materials - 1].flip(0), cloud.mean
+        scores = cloud.scores(axes) - axes @ origin[:, None]
+        points = torch.cat([scores, scores.square().sum(0).max().sqrt().expand(1, cloud.count)])
+    return scores[:, extremes(points, seed)].T @ axes + origin
 
 
-def _usable(block: Tensor) -> Tensor:
-    block = block.detach()
-    return block if math.isfinite(block.sum()) else block[block.isfinite().all(1)]
+def nfindr(cube: ArrayLike, materials: int, seed: int = 0, mask: ArrayLike | None = None) -> Any:
+    """N-FINDR (Winter 1999): the pixels that span the largest simplex, as they are in the cube."""
+    cloud = Cloud(cube, materials, mask)
+    chosen = largest_simplex(cloud.affine()[0], seed).pixels
+    return cloud.answer(cloud.blocks.spectra_at(cloud.places(chosen)))
+
+
+class Simplex(NamedTuple):
+    pixels: list[int]
+    sweeps: int
+
+
+def largest_simplex(points: Tensor, seed: int, most_sweeps: int = 1000) -> Simplex:
+    """Of points [R, N] whose last coordinate is 1."""
+    chosen, sweeps, grown = extremes(points, seed), 0, True
+    while grown and sweeps < most_sweeps:
+        sweeps, grown = sweeps + 1, False
+        for vertex in range(len(chosen)):
+            # A pixel in this vertex's place multiplies the volume by its barycentric coordinate.
+            place, factor = farthest(torch.linalg.pinv(points[:, chosen])[vertex], points)
+            if factor > _BETTER:
+                chosen[vertex], grown = place, True
+    return Simplex(chosen, sweeps)
+
+
+def nabo(
+    cube: ArrayLike,
+    materials: int,
+    seed: int = 0,
+    mask: ArrayLike | None = None,
+    *,
+    patience: int = 10,
+) -> Any:
+    """Negative-abundance-oriented extraction (Marrero et al. 2013): the pixels that leave the others
+    the least negative abundances, with the noise outside their subspace removed.
+
+    Pixels are tried in each endmember's place, most negative first, until `patience` in a row fail.
+    """
+    checks.integer("patience", patience, 1)
+    cloud = Cloud(cube, materials, mask)
+    points, basis = cloud.affine()
+    chosen = extremes(points, seed)
+    while swap := _better_swap(torch.linalg.pinv(points[:, chosen]) @ points, patience):
+        chosen[swap[0]] = swap[1]
+    return cloud.answer(points[:, chosen].T @ basis)
+
+
+def _better_swap(shares: Tensor, patience: int) -> tuple[int, int] | None:
+    """A vertex and the pixel to take its place, given unconstrained abundances [R, N]."""
+
+    def energy(abundances: Tensor) -> float:
+        return -float(abundances.amin(0).clamp_(max=0).sum())
+
+    now, trial = energy(shares), torch.empty_like(shares)
+    lowest, pixels = shares.amin(0).topk(min(patience, shares.shape[1]), largest=False)
+    for pixel in pixels[lowest < -1e-9].tolist():
+        energies = {}
+        for vertex, own in enumerate(shares[:, pixel].tolist()):
+            if abs(own) > 1e-6:  # or the simplex would be flat
+                weights = -shares[:, pixel] / own
+                weights[vertex] += 1 / own
+                energies[vertex] = energy(torch.addr(shares, weights, shares[vertex], out=trial))
+        if energies and min(energies.values()) * _BETTER + 1e-9 < now:
+            return min(energies, key=energies.__getitem__), pixel
+    return None

@@ -1,0 +1,68 @@
+"""Fills an archive on a Dask cluster. Workers read the recipe from the archive itself."""
+
+import itertools
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from typing import Any
+
+from hsiforge.archive.filling import Filler
+from hsiforge.archive.reading import Archive
+from hsiforge.io.layouts import Values
+from hsiforge.version import __version__
+
+_MOST_BATCHES = 32  # in a task: some seconds of work, to outweigh opening the archive
+_QUEUED = 4  # tasks for each of the cluster's threads
+_RETRIES = 2
+
+
+@contextmanager
+def connected(scheduler: Any) -> Iterator[Any]:
+    """A client, from one or from a cluster or a scheduler's address."""
+    try:
+        from distributed import Client
+    except ImportError:
+        raise ValueError(
+            "a scheduler needs Dask: install hsiforge with its extra, [dask]"
+        ) from None
+    if isinstance(scheduler, Client):
+        yield scheduler
+        return
+    with Client(scheduler, set_as_default=False) as client:
+        yield client
+
+
+def fill(
+    client: Any, archive: Archive, batches: Values, device: str, show: Callable[[int], object]
+) -> None:
+    """Dask runs a lost worker's tasks again elsewhere, which writes the same bytes."""
+    from distributed import as_completed
+
+    size = max(1, min(_MOST_BATCHES, len(batches) // 64))
+    groups = (batches[at : at + size].tolist() for at in range(0, len(batches), size))
+    job = archive.place.location, archive.attributes["identity"], __version__, device
+    running, done = as_completed(loop=client.loop), 0
+    try:
+        while True:
+            room = _QUEUED * max(4, sum(client.nthreads().values())) - running.count()
+            for group in itertools.islice(groups, max(0, room)):
+                running.add(client.submit(_fill_here, *job, group, pure=False, retries=_RETRIES))
+            if running.is_empty():
+                return
+            show(done := done + sum(future.result() for future in running.next_batch()))
+    finally:
+        client.cancel(list(running.futures))
+
+
+def _fill_here(location: str, identity: str, version: str, device: str, batches: list[int]) -> int:
+    if version != __version__:
+        raise ValueError(f"a worker has hsiforge {__version__}, not {version}")
+    try:
+        archive = Archive(location)
+    except FileNotFoundError:
+        raise FileNotFoundError(
+            f"a worker cannot see {location}; use a shared disk or a URL"
+        ) from None
+    if archive.attributes["identity"] != identity:
+        raise ValueError(f"a worker sees another archive at {location}")
+    Filler(archive, archive.recipe, device).fill(batches, len(batches))
+    return len(batches)

@@ -1,0 +1,1 @@
+"""Other projects' interfaces over `hsiforge.unmix`, so that a program changes only an import."""

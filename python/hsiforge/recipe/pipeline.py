@@ -1,0 +1,105 @@
+"""Runs a recipe's stages. Maps with a few values a pixel are made whole; spectra can be made a strip
+of rows at a time, with the same result."""
+
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass, replace
+from functools import partial
+
+from torch import Tensor
+
+from hsiforge.recipe.endmembers import FromLibrary, Learned, Materials
+from hsiforge.recipe.geometry import Angles
+from hsiforge.recipe.mixing import Hapke
+from hsiforge.recipe.settings import Settings
+from hsiforge.recipe.stage import Arrays, Job
+from hsiforge.scene import Scene
+from hsiforge.sensor.noise import scene_mean
+
+ROW_MULTIPLE = 4  # where a strip may begin
+
+
+@dataclass(frozen=True)
+class Inputs:
+    """What all scenes of a recipe share."""
+
+    materials: Materials
+    maps: Tensor | None
+    terrain: Arrays
+    responses: Tensor | None
+    wavelengths: Tensor | None
+
+
+class Pipeline:
+    def __init__(self, settings: Settings, inputs: Inputs, job: Job, may_fuse_noise: bool) -> None:
+        self._settings, self._inputs, self._job = settings, inputs, job
+        materials = len(inputs.materials.names)
+        self._abundances, self._mask = settings.abundances.make(job, materials, inputs.maps)
+        self._own_maps = settings.endmembers.maps(job, materials)
+        is_hapke = isinstance(settings.mixing, Hapke)
+        self._angles = settings.geometry.make(job, inputs.terrain) if is_hapke else None
+        fused = may_fuse_noise and isinstance(settings.endmembers, Learned)
+        self._fused_snr = settings.sensor.plain_snr if fused else None
+
+    def whole(self) -> Scene:
+        return self._strip(slice(0, self._job.size[0]))
+
+    def strips(self, height: int) -> list[Callable[[], Scene]]:
+        """A function for each strip. Noise follows the whole scene's power, so that comes first."""
+        last = self._job.size[0]
+        spans = [slice(top, min(last, top + height)) for top in range(0, last, height)]
+        sensor, endmembers = self._settings.sensor, self._settings.endmembers
+        power, levels = None, None
+        if self._fused_snr is not None:
+            assert isinstance(endmembers, Learned)
+            powers = ([endmembers.power(self._inputs.materials, self._shares(s))] for s in spans)
+            power = scene_mean(_stacked(powers, spans)[0])
+        elif sensor.snr is not None:
+            levels = _stacked((sensor.levels(self._noiseless(s).cube) for s in spans), spans)
+        return [partial(self._strip, span, power, levels) for span in spans]
+
+    def _strip(
+        self, rows: slice, power: Tensor | None = None, levels: list[Tensor] | None = None
+    ) -> Scene:
+        batch = self._noiseless(rows, power)
+        if batch.noise_sigma is None:
+            batch = self._settings.sensor.add_noise(self._job, batch, levels, rows.start)
+        return batch.replace(
+            names=self._inputs.materials.names, wavelengths=self._inputs.wavelengths
+        )
+
+    def _shares(self, rows: slice) -> Tensor:
+        return self._settings.abundances.limit(self._abundances[:, rows])
+
+    def _noiseless(self, rows: slice, power: Tensor | None = None) -> Scene:
+        """But for the noise that a render adds itself."""
+        settings, job, materials = self._settings, self._job, self._inputs.materials
+        margin = -(-settings.sensor.reach // ROW_MULTIPLE) * ROW_MULTIPLE
+        wider = slice(max(0, rows.start - margin), min(job.size[0], rows.stop + margin))
+        shares, mask = self._shares(wider), self._mask[:, wider]
+        if isinstance(settings.mixing, Hapke):
+            assert isinstance(settings.endmembers, FromLibrary) and self._angles is not None
+            spectra, drawn = settings.endmembers.spectra(job, materials)
+            angles = Angles(*(each[:, wider] for each in self._angles))
+            batch = settings.mixing.make(shares, mask, spectra, angles).replace(library_rows=drawn)
+        else:
+            strip = replace(job, first_row=wider.start, snr=self._fused_snr, power=power)
+            own = {name: each[:, wider] for name, each in self._own_maps.items()}
+            batch = settings.mixing.apply(
+                settings.endmembers.linear(strip, materials, shares, mask, own)
+            )
+        batch = settings.sensor.observe(job, batch, self._inputs.responses)
+        return (
+            batch
+            if wider == rows
+            else batch.rows(slice(rows.start - wider.start, rows.stop - wider.start))
+        )
+
+
+def _stacked(strips: Iterable[list[Tensor]], spans: Sequence[slice]) -> list[Tensor]:
+    """Each of the strips' tensors [N, rows, ...] for the whole scene, without holding them twice."""
+    whole: list[Tensor] = []
+    for parts, rows in zip(strips, spans, strict=True):
+        whole = whole or [p.new_empty(len(p), spans[-1].stop, *p.shape[2:]) for p in parts]
+        for target, part in zip(whole, parts, strict=True):
+            target[:, rows] = part
+    return whole

@@ -1,0 +1,156 @@
+"""Blind unmixing by a convolutional autoencoder."""
+
+import torch
+from torch import Tensor
+from torch.nn import functional
+
+from hsiforge import checks
+from hsiforge.arrays import ArrayLike
+from hsiforge.progress import progress_bar
+from hsiforge.unmix.abundances import nnls
+from hsiforge.unmix.cloud import Cloud, leading
+from hsiforge.unmix.factorisation import Unmixing
+
+_FILTERS, _DECODER_SIDE = 48, 11
+_SLOPE, _DROPOUT, _SHARPNESS = 0.02, 0.2, 3.0
+_RATE, _FIRST_SPREAD = 3e-4, 0.3
+
+
+class _Network:
+    """The weights are on the cube's bands, as published, but act on its components `axes` [K, B]."""
+
+    def __init__(self, axes: Tensor, materials: int, random: torch.Generator) -> None:
+        self.axes, self.random = axes, random
+        bands = axes.shape[1]
+        shapes = (_FILTERS, 3, 3, bands), (materials, _FILTERS)
+        self.first, self.second, self.decoder = (
+            torch.randn(shape, generator=random, device=axes.device) * _FIRST_SPREAD
+            for shape in (*shapes, (materials, _DECODER_SIDE, _DECODER_SIDE, bands))
+        )
+        self.norms = [
+            [axes.new_ones(width), axes.new_zeros(width)] for width in (_FILTERS, materials)
+        ]
+        self.parameters = [self.first, self.second, self.decoder, *self.norms[0], *self.norms[1]]
+        self.constrain()
+        for parameter in self.parameters:
+            parameter.requires_grad_()
+
+    def encode(self, images: Tensor, dropout: bool) -> Tensor:
+        """Abundances [n, R, h, w] of images [n, h, w, K]."""
+        kernel = (self.first @ self.axes.T).permute(0, 3, 1, 2)
+        hidden = _normalised(
+            functional.conv2d(images.permute(0, 3, 1, 2), kernel, padding=1), self.norms[0]
+        )
+        # Spatial dropout is a factor on each image's channel, so it can act on the next weights.
+        weights = self.second * self._kept(len(images), _FILTERS, dropout)[:, None]
+        hidden = (weights @ hidden.flatten(2)).unflatten(2, images.shape[1:3])
+        factors = _SHARPNESS * self._kept(*hidden.shape[:2], dropout)[..., None, None]
+        return (_normalised(hidden, self.norms[1]) * factors).softmax(1)
+
+    def _kept(self, images: int, channels: int, dropout: bool) -> Tensor:
+        ranks = torch.rand(images, channels, generator=self.random, device=self.axes.device)
+        return (ranks > _DROPOUT) / (1 - _DROPOUT) if dropout else torch.ones_like(ranks)
+
+    def decode(self, shares: Tensor) -> Tensor:
+        kernel = (self.decoder @ self.axes.T).permute(3, 0, 1, 2).contiguous()
+        return functional.conv2d(shares, kernel, padding=_DECODER_SIDE // 2)
+
+    @torch.no_grad()
+    def constrain(self) -> None:
+        """The decoder's spectra stay non-negative, and near the components that the loss sees."""
+        self.decoder.copy_(self.decoder @ self.axes.T @ self.axes).clamp_(min=0)
+
+
+def _normalised(images: Tensor, norm: list[Tensor]) -> Tensor:
+    images = functional.leaky_relu_(images, _SLOPE)
+    return functional.batch_norm(images, None, None, norm[0], norm[1], training=True, eps=1e-3)
+
+
+def cnnaeu(
+    cube: ArrayLike,
+    materials: int,
+    seed: int = 0,
+    mask: ArrayLike | None = None,
+    *,
+    epochs: int = 320,
+    patches: int = 250,
+    patch_size: int = 40,
+    batch: int = 15,
+    components: int | None = None,
+    progress: bool = True,
+) -> Unmixing:
+    """CNNAEU (Palsson, Ulfarsson and Sveinsson 2021) on a cube [H, W, B].
+
+    The network sees the cube's leading `components`: by default 16, or twice the materials if that
+    is more. With one for each band it is the published network, and many times slower. Its loss is
+    the spectral angle, so the endmembers are scaled afterwards to fit the cube. Pixels with a NaN,
+    or False in `mask`, give NaN.
+    """
+    for name, value in {"epochs": epochs, "patches": patches, "batch": batch}.items():
+        checks.integer(name, value, 1, 10**6)
+    cloud = Cloud(cube, materials, mask)
+    if len(cloud.blocks.pixels) != 2:
+        raise ValueError("cnnaeu needs an image: the cube must be [height, width, bands]")
+    (height, width), bands = cloud.blocks.pixels, cloud.blocks.bands
+    usual = min(bands, max(16, 2 * materials))
+    kept = checks.integer("components", usual if components is None else components, 2, bands)
+    axes, device = leading(cloud.products)[1][:kept], cloud.blocks.device
+    peak = max(float(block.abs().max()) for block in cloud.spectra() if len(block))
+    scores = cloud.scores(axes).T / peak
+    image = torch.zeros(height * width, kept, device=device)
+    image[cloud.usable] = scores.float()
+    image = image.view(height, width, kept)
+
+    random = torch.Generator(device).manual_seed(checks.seed(seed))
+    network = _Network(axes.float(), materials, random)
+    samples = _patches(image, patches, checks.integer("patch_size", patch_size, 2), random)
+    with torch.enable_grad():
+        _train(network, samples, epochs, batch, progress)
+
+    with torch.no_grad():
+        shares = network.encode(image[None], dropout=False)
+        shares = shares[0].flatten(1).T[cloud.usable].double()
+        spectra = network.decoder.mean((1, 2)).double()
+    brightness = _brightness(shares, spectra @ axes.T, scores)
+    return Unmixing(cloud.answer(spectra * brightness[:, None] * peak), cloud.maps(shares))
+
+
+def _patches(image: Tensor, count: int, side: int, random: torch.Generator) -> Tensor:
+    """[count, h, w, K], at random places."""
+    height, width = (min(side, whole) for whole in image.shape[:2])
+    tops, lefts = (
+        torch.randint(whole - part + 1, (count,), generator=random, device=image.device).tolist()
+        for whole, part in zip(image.shape, (height, width), strict=False)
+    )
+    return torch.stack(
+        [image[y : y + height, x : x + width] for y, x in zip(tops, lefts, strict=True)]
+    )
+
+
+def _train(network: _Network, samples: Tensor, epochs: int, batch: int, progress: bool) -> None:
+    optimiser = torch.optim.RMSprop(network.parameters, _RATE, alpha=0.9, eps=1e-7, foreach=True)
+    # Zero where a pixel is left out.
+    directions = functional.normalize(samples, dim=-1).permute(0, 3, 1, 2).contiguous()
+    with progress_bar("Training CNNAEU", epochs, progress) as show:
+        for epoch in range(epochs):
+            order = torch.randperm(len(samples), generator=network.random, device=samples.device)
+            for chosen in order.split(batch):
+                made = network.decode(network.encode(samples[chosen], dropout=True))
+                lengths = made.square().sum(1).clamp(min=1e-20).sqrt()
+                cosines = (made * directions[chosen]).sum(1) / lengths
+                optimiser.zero_grad()
+                cosines.clamp(-1 + 1e-7, 1 - 1e-7).acos().mean().backward()
+                optimiser.step()
+                network.constrain()
+            show(epoch + 1)
+
+
+def _brightness(shares: Tensor, spectra: Tensor, scores: Tensor) -> Tensor:
+    """The factor on each spectrum [R, K] with which the abundances best give the pixels [N, K]."""
+    gram = (shares.T @ shares) * (spectra @ spectra.T)
+    wanted = ((shares.T @ scores) * spectra).sum(1)
+    sizes, axes = leading(gram)
+    roots = sizes.clamp(min=1e-14 * float(sizes[0])).sqrt()
+    factors = nnls(axes @ wanted / roots, axes.T * roots)
+    # One that the fit does without must keep its shape, so it takes the others' mean.
+    return factors.where(factors > 0, factors.sum() / (factors > 0).sum().clamp(min=1))

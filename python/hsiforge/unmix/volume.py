@@ -1,0 +1,175 @@
+"""Endmembers as the vertices of a small simplex around a cube [..., B], which needs no pure pixel.
+
+Each function leaves out pixels with a NaN, or False in `mask`, and gives endmembers [R, B].
+"""
+
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from hsiforge import checks
+from hsiforge.arrays import ArrayLike
+from hsiforge.ops.least_squares import least_squares
+from hsiforge.sensor.bands import Floats
+from hsiforge.unmix.abundances import fcls
+from hsiforge.unmix.cloud import Cloud, extremes
+
+_CURVATURE = 1e-6  # of the quadratic that stands in for -log det, at first
+_SPLITTING_STEPS = 3
+_LAST_SPLITTING_STEPS = 99
+_MOST_TRIES = 50
+_UNUSED = 1e-9  # the largest abundance of an endmember that SPICE drops
+
+
+def sisal(
+    cube: ArrayLike,
+    materials: int,
+    seed: int = 0,
+    mask: ArrayLike | None = None,
+    *,
+    hinge: float | None = None,
+    iterations: int = 80,
+) -> Any:
+    """Simplex identification by split augmented Lagrangian (Bioucas-Dias 2009).
+
+    It minimises the logarithm of the simplex's volume plus `hinge` times the sum of negative
+    abundances. The default, 1000 over the number of pixels but at most 1, lets the same share of
+    pixels fall outside at any size.
+    """
+    checks.integer("iterations", iterations, 1)
+    cloud = Cloud(cube, materials, mask)
+    weight = min(1, 1000 / cloud.count) if hinge is None else checks.number("hinge", hinge, 1e-12)
+    points, basis = cloud.affine()
+    start = points[:, extremes(points, seed)]
+    if torch.linalg.matrix_rank(start, rtol=1e-6) < materials:
+        raise ValueError(f"the cube's pixels span too few dimensions for {materials} materials")
+    start = start + materials * (start - start.mean(1, keepdim=True))  # around nearly all pixels
+    unmixing = _shrunk(torch.linalg.pinv(start), points, weight, iterations)
+    return cloud.answer(torch.linalg.pinv(unmixing).T @ basis)
+
+
+def _shrunk(start: Tensor, points: Tensor, hinge: float, iterations: int) -> Tensor:
+    """The paper's iteration on Q, the inverse of the vertices, with its split variable eliminated:
+    only the multipliers are as large as the data."""
+    size, count = points.shape
+    stiffness = 1000 / count
+    # The small matrices are NumPy's, whose calls cost a fifth of torch's.
+    unmixing, products = start.cpu().numpy(), (points @ points.T).cpu().numpy()
+    inverse = np.linalg.inv(_CURVATURE * np.eye(size) + stiffness * products)
+    sums = np.eye(size)[-1]  # of Q's columns, so that abundances sum to 1
+    points = points.float()
+    transposed, multipliers, shares = points.T, torch.zeros_like(points), torch.empty_like(points)
+    pull, target = np.zeros_like(products), unmixing @ products
+
+    def beside_points(matrix: Floats) -> Tensor:
+        return torch.from_numpy(matrix.astype(np.float32)).to(points.device)
+
+    def outside(matrix: Floats) -> float:
+        return -hinge * float(
+            torch.mm(beside_points(matrix), points, out=shares).clamp_(max=0).sum()
+        )
+
+    penalty = outside(unmixing)
+    for iteration in range(1, iterations + 1):
+        slope = np.linalg.inv(unmixing).T
+        fixed = _CURVATURE * unmixing + slope
+        for _ in range(_MOST_TRIES):
+            for _ in range(_SPLITTING_STEPS if iteration < iterations else _LAST_SPLITTING_STEPS):
+                trial = (fixed + stiffness * target) @ inverse
+                trial += (sums - trial.sum(0)) / size
+                multipliers.addmm_(beside_points(trial), points, alpha=-1).clamp_(
+                    0, hinge / stiffness
+                )
+                pull, before = multipliers.mm(transposed).cpu().numpy(), pull
+                target = trial @ products + 2 * pull - before
+            step, tried = trial - unmixing, outside(trial)
+            if tried + (step * (_CURVATURE / 2 * step - slope)).sum() <= penalty:
+                break
+        else:
+            break
+        cost = penalty - np.linalg.slogdet(unmixing)[1]
+        for _ in range(_MOST_TRIES):
+            if tried - np.linalg.slogdet(trial)[1] <= cost:
+                unmixing, penalty = trial, tried
+                break
+            trial = (trial + unmixing) / 2
+            tried = outside(trial)
+    return torch.from_numpy(unmixing).to(start)
+
+
+def spice(
+    cube: ArrayLike,
+    materials: int | None = None,
+    seed: int = 0,
+    mask: ArrayLike | None = None,
+    *,
+    start: int | None = None,
+    volume: float = 1e-3,
+    sparsity: float = 5.0,
+    iterations: int = 5000,
+    tolerance: float = 1e-3,
+) -> Any:
+    """Sparsity-promoting iterated constrained endmembers (Zare and Gader 2007).
+
+    It begins with `start` extreme pixels, alternates between abundances and endmembers, and drops
+    those that `sparsity` starves. `volume` weighs their spread against the misfit. Given
+    `materials`, it keeps exactly that many, dropping the one that the others mix best whenever it
+    settles on more; otherwise it decides the number. It has settled when no endmember moves by
+    `tolerance` of the pixels' spread.
+    """
+    cloud = Cloud(cube, 2 if materials is None else materials, mask)
+    most = min(checks.MAX_MATERIALS, cloud.blocks.bands, cloud.count)
+    usual = min(most, 20 if materials is None else materials + 2)
+    size = checks.integer("start", usual if start is None else start, cloud.materials, most)
+    balance = checks.number("volume", volume, 0, 0.999) / (1 - volume) * cloud.count
+    checks.number("sparsity", sparsity, 0), checks.number("tolerance", tolerance, 0)
+    checks.integer("iterations", iterations, 1)
+
+    # The published weights are for data that peak at 1; here the brightest band's mean plus two
+    # standard deviations is 1, which no single pixel can move.
+    peak = float((cloud.mean.abs() + 2 * cloud.covariance.diagonal().clamp(min=0).sqrt()).max())
+    white, basis = cloud.affine(size)
+    spreads = basis[:-1].norm(dim=1, keepdim=True) / peak
+    points = (white[:-1] * spreads).T.contiguous()
+    vertices = points[extremes(torch.cat([points.T, white[-1:] * spreads[0]]), seed)]
+    used, taken = points.new_full((size,), cloud.count / size), 0
+    while True:
+        # With none left to drop, sparsity would only push the rarest endmember away from the pixels.
+        weight = sparsity if len(vertices) > cloud.materials else 0
+        shares = _sparse_abundances(points, vertices, weight / used.clamp(min=_UNUSED))
+        gram, count = shares.T @ shares, len(vertices)
+        spread = (torch.eye(count).to(gram) - 1 / count) * balance / (count - 1)
+        vertices, before = (
+            torch.linalg.pinv(gram + spread, hermitian=True) @ (shares.T @ points),
+            vertices,
+        )
+        used, taken, spare = gram.sum(1), taken + 1, count - cloud.materials
+        settled = taken >= iterations or (vertices - before).abs().max() <= tolerance * spreads[0]
+        if dropped := min(spare, int((used < _UNUSED).sum())):
+            kept = used.argsort(stable=True)[dropped:].sort().values
+        elif settled and spare and materials is not None:
+            kept = torch.arange(count) != _most_redundant(vertices)
+        elif settled:
+            return cloud.answer(vertices / spreads.T @ basis[:-1] + basis[-1])
+        else:
+            continue
+        vertices, used = vertices[kept], used[kept]
+
+
+def _most_redundant(vertices: Tensor) -> int:
+    """The one that the others mix best."""
+    rests = (vertices[torch.arange(len(vertices)) != each] for each in range(len(vertices)))
+    gaps = [
+        float(torch.dist(fcls(own, rest) @ rest, own))
+        for own, rest in zip(vertices, rests, strict=True)
+    ]
+    return gaps.index(min(gaps))
+
+
+def _sparse_abundances(points: Tensor, vertices: Tensor, prices: Tensor) -> Tensor:
+    """Those on the simplex [N, R] that minimise the squared misfit plus their price."""
+    unit = float(vertices.square().sum(1).max()) or 1.0
+    products = torch.addmm(prices / (-2 * unit), points, vertices.T, alpha=1 / unit)
+    return least_squares(products, vertices @ vertices.T / unit + 1 / len(vertices), True)

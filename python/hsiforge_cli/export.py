@@ -1,0 +1,68 @@
+from pathlib import Path
+from typing import Annotated, Any
+
+from typer import Argument, Option
+
+from hsiforge_cli import options
+
+
+def export(
+    source: Annotated[str, Argument(help="An archive, or a real scene's file.")],
+    output: Annotated[
+        Path,
+        Option(
+            "--output",
+            "-o",
+            help="A .img, .tif, .npz or .mat file for one scene, or a folder for all.",
+        ),
+    ],
+    format: Annotated[
+        str | None,
+        Option(
+            help="envi, geotiff, npz, hysupp or palsson; by default as the suffix says, and hysupp for .mat."
+        ),
+    ] = None,
+    scene: Annotated[int | None, Option(help="Which scene of an archive; 0 for a file.")] = None,
+    truth: options.Truth = None,
+    wavelengths: options.Wavelengths = None,
+    size: options.Size = None,
+    order: options.Order = None,
+    divisor: options.Divisor = None,
+    variable: options.Variables = None,
+    overwrite: options.Overwrite = False,
+) -> None:
+    """Write scenes with their wavelengths, names and truth in other programs' formats."""
+    from hsiforge import checks, open_archive
+    from hsiforge.io import export as formats
+    from hsiforge.progress import progress_bar
+
+    held: Any
+    if options.is_archive(source):
+        held = open_archive(source)
+    else:
+        held = [options.read_real(source, truth, size, order, divisor, wavelengths, variable)]
+    chosen = checks.index(scene or 0, len(held))
+    if output.suffix and not output.is_dir():
+        targets = {chosen: output}
+    elif format is None:
+        raise ValueError(
+            f"{output} names a folder, so give --format: {', '.join(formats.SUFFIXES)}"
+        )
+    else:
+        suffix = formats.SUFFIXES[checks.one_of("--format", format.lower(), formats.SUFFIXES)]
+        numbers = range(len(held)) if scene is None else [chosen]
+        digits = len(str(len(held) - 1))
+        targets = {number: output / f"scene-{number:0{digits}}{suffix}" for number in numbers}
+    example = held[chosen]
+    files = [
+        file for path in targets.values() for file in formats.scene_files(example, path, format)
+    ]
+    options.refuse_existing(files, overwrite, options.with_headers(source, truth))
+    with progress_bar("Exporting", len(targets), len(targets) > 1) as show:
+        for done, (number, path) in enumerate(targets.items(), 1):
+            formats.write_scene(example if number == chosen else held[number], path, format)
+            show(done)
+    if len(targets) > 1:
+        print(f"wrote {len(targets)} scenes to {output}")
+    else:
+        print(f"wrote scene {chosen} of {len(held)}: {', '.join(map(str, files))}")
