@@ -6,7 +6,7 @@ export HSIFORGE_DATA ?= $(wildcard $(CURDIR)/../shared/data)
 
 NATIVE := CMakeLists.txt $(shell find csrc tests/native -type f)
 
-.PHONY: build test sanitize lint format demo bench generators gpu-check
+.PHONY: build test test-huge sanitize lint format demo bench generators gpu-check
 
 build: .venv/built
 
@@ -32,6 +32,9 @@ build/arm/replay: .venv/tools $(NATIVE)
 test: build $(if $(ARM_CXX),build/arm/replay)
 	$(BIN)/pytest
 
+test-huge: build
+	$(BIN)/pytest -m huge
+
 # Each sanitizer gets its own replay program, through which the kernels' tests then run.
 sanitize: build
 	set -e; for kind in address,undefined thread; do \
@@ -46,6 +49,7 @@ lint: build
 	$(BIN)/ruff check
 	$(BIN)/ruff format --check
 	$(BIN)/mypy
+	$(BIN)/lint-imports --no-cache
 	$(BIN)/clang-format --dry-run --Werror $(filter-out CMakeLists.txt,$(NATIVE))
 
 format: .venv/tools

@@ -30,7 +30,28 @@ def cases(work):
             {"NumPy": lambda: (flat @ arrays[1]).reshape(cube.shape)},
         )
 
-    own = work.rand(*maps.shape, work.bands)
+    if work.materials * cube.nbytes <= 1 << 31:
+        yield from per_pixel_cases(work, maps, cube)
+    yield from variation_cases(work, cube)
+    if work.dtype == "float32":
+        sigma, scenes = work.rand(1, work.bands), torch.arange(1, device=work.device)
+        peers = {"normal_": out.normal_}
+        yield Case(
+            "noise, in place",
+            lambda: add_noise_(cube[None], sigma, None, scenes, 0),
+            peers,
+            tuple(peers),
+        )
+
+
+def per_pixel_cases(work, maps, cube):
+    own, out = work.rand(*maps.shape, work.bands), torch.empty_like(cube)
+    into = compiled(lambda out, *given: out.copy_(linear.mix(*given)))
+    yield Case(
+        "mix, per pixel, out=",
+        lambda: hf.mix(maps, own, out),
+        {"torch.compile": lambda: into(out, maps, own)},
+    )
     peers = {
         "einsum": lambda a, e: torch.einsum("hwr,hwrb->hwb", a, e),
         "torch.compile": compiled(linear.mix),
@@ -46,6 +67,8 @@ def cases(work):
         {name: lambda f=f: with_gradients(f, cube, maps, own) for name, f in peers.items()},
     )
 
+
+def variation_cases(work, cube):
     variation = compiled(linear.total_variation)
     for name, dims in ("bands", (2,)), ("image", (0, 1)):
         yield Case(
@@ -57,12 +80,3 @@ def cases(work):
                 )
             },
         )
-
-    sigma, scenes = work.rand(1, work.bands), torch.arange(1, device=work.device)
-    peers = {"normal_": out.normal_}
-    yield Case(
-        "noise, in place",
-        lambda: add_noise_(cube[None], sigma, None, scenes, 0),
-        peers,
-        tuple(peers),
-    )

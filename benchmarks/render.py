@@ -4,30 +4,9 @@ import torch
 from torch import nn
 
 from benchmarks.harness import Case, compiled
-from hsiforge.gan import Generator, paper, realistic
-from hsiforge.gan.generator import Scale, Texture
+from hsiforge.gan import paper
 
 CHUNK = 512
-
-
-def random_generator(work, widths, slopes, **more):
-    """Speed does not depend on the weights, and random ones serve any bands and materials."""
-    sizes = zip(widths, [*widths[1:], work.bands], strict=True)
-    layers = [
-        (torch.randn(work.materials, n, m) / n, torch.rand(work.materials, m)) for n, m in sizes
-    ]
-    return Generator(layers, slopes, tuple(map(str, range(work.materials))), 0.7, 0.8, **more)
-
-
-def default_generator(work):
-    count, inputs = work.materials, realistic.LATENT + 1
-    return random_generator(
-        work,
-        [inputs, realistic.HIDDEN + inputs, inputs],
-        (0.2, 0.0, 0.0),
-        scale=Scale(torch.ones(count, count, count), torch.ones(count)),
-        texture=Texture(torch.tensor([3.0, 9.0]).repeat(count, 1), torch.full((count, 2, 4), 0.4)),
-    )
 
 
 def authors_render(work):
@@ -52,22 +31,26 @@ def authors_render(work):
     return render
 
 
-def chunked(render, maps, bands):
+def chunked(render, maps, bands, out=None):
     shares = maps.flatten(0, -2)
-    cube = shares.new_empty(len(shares), bands)
-    for part, out in zip(shares.split(CHUNK), cube.split(CHUNK), strict=True):
-        out.copy_(render(part))
+    cube = shares.new_empty(len(shares), bands) if out is None else out
+    for part, rows in zip(shares.split(CHUNK), cube.split(CHUNK), strict=True):
+        rows.copy_(render(part))
     return cube
 
 
 def cases(work):
+    if work.dtype != "float32":
+        return
     maps, render = work.abundances(), authors_render(work)
-    whole = compiled(render)
-    peers = {"torch.compile": lambda: whole(maps.flatten(0, 1))}
+    whole, peers = compiled(render), {}
+    if maps.numel() * work.bands <= 1 << 28:  # it holds every pixel's endmembers
+        peers["torch.compile"] = lambda: whole(maps.flatten(0, 1))
     if work.device == "cpu":
         peers["chunked PyTorch"] = lambda: chunked(render, maps, work.bands)
-    default = default_generator(work)
-    theirs = random_generator(work, [paper.LATENT + 1, *paper.HIDDEN], paper.SLOPES)
+        warm = work.rand(work.size**2, work.bands)
+        peers["chunked, to warm memory"] = lambda: chunked(render, maps, work.bands, warm)
+    default, theirs = work.default_generator(), work.paper_generator()
     yield Case("render, default", lambda: default.render(maps), peers, tuple(peers))
     yield Case("render, paper's network", lambda: theirs.render(maps), peers, tuple(peers))
     yield Case("render, no scale or texture", lambda: default.render(maps, scale=False, texture=0))

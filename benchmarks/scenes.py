@@ -1,54 +1,95 @@
-"""Whole scenes, through each interface. Presets have their own bands and materials."""
+"""Whole scenes, through each interface. Presets have their own bands and materials.
 
+The peer is the best one of each stage. Terrain and the Voronoi start have none, so it takes ours.
+"""
+
+import dataclasses
 import itertools
-import shutil
 import subprocess
 import sys
-import tempfile
 from pathlib import Path
 
+import torch
 from torch.utils.data import DataLoader
 
 import hsiforge as hf
-from benchmarks.harness import Case
+from benchmarks.automaton import ITERATIONS, numba_automaton
+from benchmarks.harness import Case, compiled
+from benchmarks.render import authors_render, chunked
 from hsiforge.recipe import preset_names
+from hsiforge.recipe.settings import Settings
+from hsiforge.recipe.stage import Job
+from reference import hapke
 
-COUNT = 16
+PATCH, BATCH, LOOK_EVERY = 32, 64, 32
+
+
+def peer_abundances(recipe):
+    purity = recipe.settings["abundances"].get("until_purity")
+    maps = hf.abundance.voronoi(recipe.size, len(recipe.names), purity and 24).numpy()
+    if purity is None:
+        return torch.from_numpy(numba_automaton(maps, ITERATIONS))
+    for step in itertools.count(0, LOOK_EVERY):
+        if (maps := numba_automaton(maps, LOOK_EVERY, step)).max() <= purity:
+            return torch.from_numpy(maps)
+
+
+def peer_scene(recipe, work):
+    example, settings = recipe.scene(0), Settings.checked(recipe.settings)
+    if example.albedos is None:
+        render = authors_render(
+            dataclasses.replace(work, bands=recipe.bands, materials=len(recipe.names))
+        )
+        return lambda: chunked(render, peer_abundances(recipe), recipe.bands)
+    table = torch.stack(
+        [torch.tensor(each).float().expand(3) for each in settings.mixing.photometry(3).values()], 1
+    )
+    terms = compiled(hapke.terms)
+    mixed = compiled(
+        lambda maps, albedos, *terms: hapke.reflectance((maps[..., None] * albedos).sum(-2), *terms)
+    )
+
+    def scene():
+        maps, angles = (
+            peer_abundances(recipe),
+            settings.geometry.make(Job(torch.tensor([0]), 0, recipe.size), {}),
+        )
+        return mixed(
+            maps, example.albedos, *terms(*(a[0] for a in angles[:3]), *(maps @ table).unbind(-1))
+        )
+
+    return scene
 
 
 def cases(work):
     for name in preset_names():
-        recipe, indices = hf.Recipe.load(name, size=work.size), itertools.count()
+        recipe = hf.Recipe.load(name, size=work.size)
+        peers = {"best peers": peer_scene(recipe, work)} if work.device == "cpu" else {}
         yield Case(
             f"scene, {name}",
-            lambda recipe=recipe, indices=indices: recipe.scene(next(indices), work.device),
+            lambda r=recipe: r.scene(0, work.device),
+            peers,
+            tuple(peers),
+            rounds=5,
         )
 
-    patches = hf.SceneDataset(hf.Recipe.load("jasper", size=32), 10**6, work.device)
-    batches = iter(DataLoader(patches, batch_size=64))
-    yield Case("DataLoader, 64 patches of 32×32", lambda: next(batches))
+    varied = {"sensor": {"snr": {"min": 20, "max": 40}}}
+    for label, name, changes in (
+        ("jasper", "jasper", {}),
+        ("with a range of SNR", "jasper", varied),
+        ("regolith", "regolith", {}),
+    ):
+        patches, whole = (hf.Recipe.load(name, size=size, **changes) for size in (PATCH, 256))
+        batches = iter(DataLoader(hf.SceneDataset(patches, 10**9, work.device), BATCH))
+        peers = {"the same pixels as one scene": lambda whole=whole: whole.scene(0, work.device)}
+        yield Case(f"DataLoader of 32×32, {label}", batches.__next__, peers, tuple(peers))
 
-    with tempfile.TemporaryDirectory() as folder:
-        path, recipe = Path(folder) / "scenes.zarr", hf.Recipe.load("jasper", size=work.size)
-
-        def write():
-            shutil.rmtree(path, ignore_errors=True)
-            hf.write_archive(recipe, path, COUNT, device=work.device, progress=False)
-
-        cube = recipe.scene(0).cube.numpy()
-
-        def write_bytes():
-            shutil.rmtree(plain := Path(folder) / "plain", ignore_errors=True)
-            plain.mkdir()
-            for index in range(COUNT):
-                cube.tofile(plain / str(index))
-
-        peers = {"ready-made cubes to plain files": write_bytes}
-        yield Case(f"write_archive, {COUNT} scenes", write, peers, tuple(peers))
-        archive = hf.open_archive(path)
-        yield Case("read a stored scene", lambda: archive[3])
     command = Path(sys.executable).with_name("hsiforge")
-    yield Case(
-        "hsiforge --help",
-        lambda: subprocess.run([command, "--help"], capture_output=True, check=True),
-    )
+    for arguments in ["--help"], ["info"]:
+        yield Case(
+            f"hsiforge {arguments[0]}",
+            lambda arguments=arguments: subprocess.run(
+                [command, *arguments], capture_output=True, check=True
+            ),
+            rounds=3,
+        )

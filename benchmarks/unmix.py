@@ -1,34 +1,91 @@
-import importlib.util
+"""Extraction and blind unmixing, on NumPy arrays in float64."""
+
+import contextlib
+import io
+from types import SimpleNamespace
+from unittest import mock
 
 import numpy as np
-import torch
+import scipy.linalg
 
 import hsiforge as hf
 from benchmarks.harness import Case
+from benchmarks.least_squares import mixtures
+from reference import unmix
+
+SLOW_PEER_PIXELS = 1024  # spice-hsi takes a millisecond for each pixel in each iteration
+NMF_ITERATIONS, SPICE_ITERATIONS = 100, 5
 
 
-def spams_fcls(spectra, endmembers):
-    """After a QR reduction, which is several times faster than on the bands."""
-    import spams
+def within_3_degrees(found, wanted):
+    found = found[hf.metrics.match(found, wanted)]
+    return np.degrees(hf.metrics.spectral_angle(found, wanted)).max() < 3
 
-    basis, triangle = np.linalg.qr(endmembers.T)
-    found = spams.decompSimplex(
-        (spectra @ basis).T, np.asfortranarray(triangle), numThreads=torch.get_num_threads()
+
+def pysptools_nfindr(spectra, materials):
+    """With the determinant that SciPy has since removed, from the LAPACK routine that it used."""
+    from pysptools.eea import nfindr
+
+    def determinant(matrix):
+        return [scipy.linalg.lapack.sgetrf(matrix)[0].diagonal().prod()]
+
+    with mock.patch.object(
+        scipy.linalg, "_flinalg", SimpleNamespace(sdet_c=determinant), create=True
+    ):
+        return nfindr.NFINDR(spectra, materials)[0]
+
+
+def spice_hsi(spectra, start):
+    from SPICE import SPICE, SPICEParameters
+
+    parameters = SPICEParameters()
+    vars(parameters).update(
+        initEM=start.T, gamma=0, iterationCap=SPICE_ITERATIONS, changeThresh=0, prescale=False
     )
-    return torch.from_numpy(found.toarray().T)
+    with contextlib.redirect_stdout(io.StringIO()):
+        return SPICE(spectra.T, parameters)[0].T
+
+
+def numpy_nmf(spectra, materials, dtype):
+    """With hsiforge's FCLS for its start, as NumPy has none."""
+    start = unmix.vca(spectra, materials)
+    return unmix.nmf(
+        spectra.astype(dtype, copy=False), start, hf.unmix.fcls(spectra, start), 0.1, NMF_ITERATIONS
+    )[0]
 
 
 def cases(work):
-    random = np.random.default_rng(0)
-    for materials in sorted({work.materials, 12}):
-        endmembers = 0.5 + 0.02 * random.normal(size=(materials, work.bands)).cumsum(1)
-        spectra = random.dirichlet([0.5] * materials, work.size**2) @ endmembers
-        spectra += 0.01 * random.normal(size=spectra.shape)
-        cube, peers = torch.tensor(spectra, device=work.device), {}
-        if importlib.util.find_spec("spams"):
-            peers["SPAMS"] = lambda given=(spectra, endmembers): spams_fcls(*given)
-        yield Case(
-            f"FCLS, float64, {materials} materials",
-            lambda given=(cube, endmembers): hf.unmix.fcls(*given),
-            peers,
-        )
+    count = work.materials
+    spectra, _ = mixtures(work.size**2, work.bands, count)
+    few, hinge = spectra[:SLOW_PEER_PIXELS], min(1, 1000 / len(spectra))
+    start = hf.unmix.nfindr(few, count)
+    contests = {
+        "VCA": (lambda: hf.unmix.vca(spectra, count), {"NumPy": lambda: unmix.vca(spectra, count)}),
+        "N-FINDR": (
+            lambda: hf.unmix.nfindr(spectra, count),
+            {"pysptools": lambda: pysptools_nfindr(spectra, count)},
+        ),
+        "NABO": (lambda: hf.unmix.nabo(spectra, count), {}),
+        "SISAL": (
+            lambda: hf.unmix.sisal(spectra, count),
+            {"NumPy": lambda: unmix.sisal(spectra, count, hinge)},
+        ),
+        "SPICE": (lambda: hf.unmix.spice(spectra, count), {}),
+        f"SPICE, {SPICE_ITERATIONS} iterations, {len(few)} pixels": (
+            lambda: hf.unmix.spice(
+                few, count, start=count, iterations=SPICE_ITERATIONS, tolerance=0
+            ),
+            {"spice-hsi": lambda: spice_hsi(few, start)},
+        ),
+        f"L1/2-NMF, {NMF_ITERATIONS} iterations": (
+            lambda: hf.unmix.nmf(
+                spectra, count, sparsity=0.1, iterations=NMF_ITERATIONS, tolerance=0
+            )[0],
+            {
+                f"NumPy {dtype}": lambda dtype=dtype: numpy_nmf(spectra, count, dtype)
+                for dtype in ("float32", "float64")
+            },
+        ),
+    }
+    for name, (ours, peers) in contests.items():
+        yield Case(name, ours, peers, agree=within_3_degrees, rounds=None if name == "VCA" else 3)

@@ -21,9 +21,11 @@ void run_kernel(const std::string& backend, const std::string& kernel, const py:
   std::vector<u64> words;
   words.reserve(arguments.size());
   for (py::handle argument : arguments) {
-    words.push_back(py::isinstance<py::float_>(argument)
-                        ? std::bit_cast<u64>(argument.cast<double>())
-                        : std::bit_cast<u64>(argument.cast<i64>()));
+    if (py::isinstance<py::float_>(argument)) {
+      words.push_back(std::bit_cast<u64>(argument.cast<double>()));
+    } else {
+      words.push_back(argument.is_none() ? 0 : argument.cast<i64>());
+    }
   }
   py::gil_scoped_release release;
   run(backend, kernel, words, {threads, reinterpret_cast<void*>(stream)});

@@ -2,6 +2,7 @@
 #include "math/automaton.h"
 #include "math/blur.h"
 #include "math/draw.h"
+#include "math/fma_peak.h"
 #include "math/hapke.h"
 #include "math/least_squares.h"
 #include "math/mix.h"
@@ -35,6 +36,7 @@ constexpr Kernel kernel(const char* name) {
 
 constexpr Kernel kKernels[] = {
     BOTH_PRECISIONS(automaton),
+    BOTH_PRECISIONS(fma_peak),
     BOTH_PRECISIONS(hapke_albedo),
     BOTH_PRECISIONS(hapke_gradient),
     BOTH_PRECISIONS(hapke_mix),

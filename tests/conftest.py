@@ -9,7 +9,7 @@ from hypothesis import HealthCheck, settings
 from helpers import unavailable
 from hsiforge import runtime
 from hsiforge.ops import native
-from replay import PROCESSORS, replayer
+from replay import DEVICES, PROCESSORS, replayer
 
 settings.register_profile(
     "seeded",
@@ -41,10 +41,7 @@ def gpu():
     return "cuda"
 
 
-GPU = [] if runtime.why_no_cuda() else ["gpu"]
-
-
-@pytest.fixture(params=[*runtime.backends(), *PROCESSORS, *GPU])
+@pytest.fixture(params=DEVICES)
 def device(request, monkeypatch, tmp_path):
     """Runs a test on every backend, and gives the device for its tensors."""
     if request.param == "gpu":

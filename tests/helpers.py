@@ -1,5 +1,6 @@
 import itertools
 import os
+from types import FunctionType
 
 import pytest
 import torch
@@ -44,7 +45,7 @@ def random_layers(materials, widths):
 
 def check_op(op, *arguments):
     """What torch asks of a custom op, and that it compiles whole."""
-    torch.library.opcheck(op, arguments)
+    torch.library.opcheck(op.op if isinstance(op, FunctionType) else op, arguments)
     copies = [a.detach().clone() if isinstance(a, torch.Tensor) else a for a in arguments]
     compiled = torch.compile(lambda *given: op(*given), fullgraph=True, backend="aot_eager")
     torch.testing.assert_close(compiled(*copies), op(*arguments), rtol=0, atol=0, equal_nan=True)

@@ -22,6 +22,7 @@ if os.environ.get("HSIFORGE_SANITIZE"):
         PROCESSORS[f"sanitized-{backend}"] = ["env"], BUILD / "address,undefined/replay", backend
     # ThreadSanitizer cannot lay out its memory under full address randomisation.
     PROCESSORS["sanitized-races"] = ["setarch", "-R"], BUILD / "thread/replay", "emulated_cuda"
+DEVICES = [*runtime.backends(), *PROCESSORS, *([] if runtime.why_no_cuda() else ["gpu"])]
 
 
 def replayer(command, folder):

@@ -17,11 +17,14 @@ ROOT = Path(__file__).parents[1]
 WORK = ROOT / "build/gpu-check"
 SITE = WORK / "site"
 PYTEST = [sys.executable, "-m", "pytest", "-q", "-p", "no:cacheprovider", "-k", "gpu"]
-TESTS = ["tests/ops", "tests/test_runtime.py", "tests/gan/test_training.py"]
+TESTS = ["tests/ops", "tests/test_graphs.py", "tests/test_runtime.py", "tests/gan/test_training.py"]
 if importlib.util.find_spec("pydantic"):
     TESTS.append("tests/recipe/test_stages.py")
 # Kernels of our own that use shared memory; the others have nothing to race on.
-SHARING = [f"tests/ops/test_{op}.py" for op in ("render", "automaton", "total_variation", "scale")]
+SHARING = [
+    f"tests/ops/test_{op}.py"
+    for op in ("render", "automaton", "total_variation", "scale", "moments", "nmf")
+]
 
 
 def sanitised(tool, tests):
@@ -66,11 +69,12 @@ STEPS = {
     "tests": ([*PYTEST, *TESTS], 70),
     "memcheck": (sanitised("memcheck", ["tests/ops"]), 70),
     "racecheck": (sanitised("racecheck", SHARING), 60),
+    "bench": ([sys.executable, "-m", "hsiforge", "bench", "--device", "cuda"], 20),
     "benchmarks": (
         benchmarks(
-            "benchmarks", "machine", "render", "automaton", "hapke", "linear", "unmix", "training"
+            "benchmarks", "render", "automaton", "hapke", "linear", "least_squares", "training"
         ),
-        150,
+        140,
     ),
 }
 
@@ -122,7 +126,7 @@ def main(path):
         print(
             f"{name}: {'passed' if step['passed'] else 'FAILED'} in {step['seconds']} s", flush=True
         )
-        if not step["passed"] or name == "benchmarks":
+        if not step["passed"] or name.startswith("bench"):
             print(step["output"], flush=True)
         if name == "build" and not step["passed"]:
             break

@@ -106,18 +106,48 @@ class Wavefront {
       return ((row - origin) & row_mask) * (rule.width * cell) + column * cell;
     };
     i32 *firsts = parents_[2 * thread], *seconds = parents_[2 * thread + 1];
-    Int x = lane_numbers<Int>();
-    for (i64 v = 0, end = vectors_; v < end; ++v, x += kLanes<i32>) {
+    const Int lanes = lane_numbers<Int>(), row = splat<Int>(y);
+    const auto choose = [&](i32 v, Int self, auto neighbour) __attribute__((always_inline)) {
+      const Word own = draws[v].words[word];
       Int first, second;
-      choose_parents(rule, draws[v].words[word], splat<Int>(y), x, locate, first, second);
+      choose_parents(rule, own, self, neighbour(choose_place(rule, own)), first, second);
       store(firsts + v * kLanes<i32>, first);
       store(seconds + v * kLanes<i32>, second);
+    };
+    const auto anywhere = [&](i32 v) __attribute__((always_inline)) {
+      const Int x = lanes + v * kLanes<i32>;
+      choose(v, locate(row, x), [&](Int place) { return neighbour_at(rule, place, row, x, locate); });
+    };
+    i32 v = 0;
+    const i32 last = vectors_ - 1;
+    if (kLanes<i32> >= 8 && radius == 1) {
+      // Away from the row's ends each of the eight neighbours is a fixed way off, and a shuffle finds it.
+      const Int one = splat<Int>(1);
+      const Int ways = neighbour_at(rule, lanes & 7, row, one, locate) - locate(row, one);
+      anywhere(v++);
+      for (Int self = locate(row, lanes + kLanes<i32>); v < last; ++v, self += kLanes<i32> * cell) {
+        choose(v, self, [&](Int place) { return self + pick_lanes(ways, place); });
+      }
     }
+    for (; v <= last; ++v) anywhere(v);
   }
 
   HD void breed_row(const T* from, T* to, i64 cell, int thread) const {
     const i32 *firsts = parents_[2 * thread], *seconds = parents_[2 * thread + 1];
-    _Pragma("GCC unroll 4") for (i64 x = 0, width = args_.width; x < width; ++x) {
+    i64 x = 0;
+    const i64 width = args_.width;
+    if constexpr (kWideSize > kPackSize) {
+      // Two cells of one pack each share their arithmetic and their store.
+      const auto pair = [&](const i32* places) __attribute__((always_inline)) {
+        return join(load<Pack>(from + static_cast<u32>(places[x])), load<Pack>(from + static_cast<u32>(places[x + 1])));
+      };
+      if (cell == kPackSize) {
+        _Pragma("GCC unroll 4") for (; x + 2 <= width; x += 2) {
+          store(to + x * kPackSize, offspring(pair(firsts), pair(seconds)));
+        }
+      }
+    }
+    _Pragma("GCC unroll 4") for (; x < width; ++x) {
       const T *first = from + firsts[x], *second = from + seconds[x];
       const auto breed = [&]<class V>(i64 m) __attribute__((always_inline)) {
         store(to + x * cell + m, offspring(load<V>(first + m), load<V>(second + m)));

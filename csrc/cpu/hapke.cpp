@@ -47,8 +47,8 @@ void for_runs(const HapkeArgs<T> args, const Launch& launch, Body body) {
 }
 
 // Newton's steps go over many vectors in turn, so that their divisions overlap.
-template <class T>
-HD void invert(const Inverse<Simd<T>> inverse, const T* from, T* to, i64 size, bool clip) {
+template <class T, int Degree>
+HD void invert(const Inverse<Simd<T>, Degree> inverse, const T* from, T* to, i64 size, bool clip) {
   using V = Simd<T>;
   constexpr i64 kVectors = 32, kStretch = kVectors * kLanes<T>;
   for (; size > 0; size -= kStretch, from += kStretch, to += kStretch) {
@@ -59,11 +59,14 @@ HD void invert(const Inverse<Simd<T>> inverse, const T* from, T* to, i64 size, b
       __builtin_prefetch(from + count + i), __builtin_prefetch(to + i, 1);
       roots[i / kLanes<T>] = inverse.start(load_up_to<V>(from + i, n), clip);
     });
-    for (int step = 0; step < kMostNewtonSteps; ++step) {
+    const auto advance = [&](bool first) __attribute__((always_inline)) {
       decltype(V{} > V{}) moving{};
-      for (i64 v = 0; v < vectors; ++v) inverse.advance(roots[v]), moving |= roots[v].moving();
-      if (!any(moving)) break;
-    }
+      for (i64 v = 0; v < vectors; ++v) inverse.advance(roots[v], first), moving |= roots[v].moving();
+      return any(moving);
+    };
+    bool moving = true;
+    UNROLL for (int step = 0; step < kFewestNewtonSteps; ++step) moving = advance(true);
+    for (int step = kFewestNewtonSteps; moving && step < kMostNewtonSteps; ++step) moving = advance(false);
     for_vectors<T>(count,
                    [&](i64 i, i64 n) { store_up_to(to + i, roots[i / kLanes<T>].albedo(), n); });
   }
@@ -84,9 +87,12 @@ void hapke_reflectance(const HapkeArgs<T>& args, const Launch& launch) {
 
 template <class T>
 void hapke_albedo(const HapkeArgs<T>& args, const Launch& launch) {
-  for_runs(args, launch, [&](Run run, const Surface<Simd<T>>& surface) {
-    invert<T>(Inverse(surface), args.values + run.first, args.out + run.first, run.size, args.clip);
-  });
+  const auto invert_all = [&]<int Degree>() {
+    for_runs(args, launch, [&](Run run, const Surface<Simd<T>>& surface) {
+      invert<T>(Inverse<Simd<T>, Degree>(surface), args.values + run.first, args.out + run.first, run.size, args.clip);
+    });
+  };
+  args.year == 1981 ? invert_all.template operator()<4>() : invert_all.template operator()<6>();
 }
 
 template <class T>

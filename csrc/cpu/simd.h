@@ -125,6 +125,32 @@ HD Scalar<V> sum_lanes(V x) {
   }
 }
 
+// table[places[lane]] in each lane.
+template <Vector V, Vector Places>
+HD V pick_lanes(V table, Places places) {
+#ifdef __clang__
+  V picked;
+  UNROLL for (int lane = 0; lane < kLanes<Scalar<V>>; ++lane) picked[lane] = table[places[lane]];
+  return picked;
+#else
+  return __builtin_shuffle(table, places);
+#endif
+}
+
+// Two vectors of four lanes as one of eight.
+template <Vector V>
+HD auto join(V low, V high) {
+#ifdef __AVX2__
+  if constexpr (sizeof(V) == 16) {
+    return (typename VectorOf<float, 8>::type)_mm256_set_m128((__m128)high, (__m128)low);
+  } else
+#endif
+  {
+    using Joined = typename VectorOf<Scalar<V>, 8>::type;
+    return Joined{low[0], low[1], low[2], low[3], high[0], high[1], high[2], high[3]};
+  }
+}
+
 template <Vector Mask>
 HD bool any(Mask mask) {
 #if defined(__AVX512F__)

@@ -71,7 +71,8 @@ KERNEL automaton_kernel(AutomatonArgs<T> args, Rule rule, Pass<T> pass, i64 squa
       __syncthreads();
       for_cells((taken + 1) * rule.radius, [&](int i, int y, int x) {
         int first, second;
-        choose_parents(rule, words[i][word], y, x, locate, first, second);
+        const int neighbour = neighbour_at(rule, choose_place(rule, words[i][word]), y, x, locate);
+        choose_parents(rule, words[i][word], locate(y, x), neighbour, first, second);
         const Pack<T, N> a = cells[first], b = cells[second];
         UNROLL for (int m = 0; m < N; ++m) values[i][m] = offspring(a[m], b[m]);
       });

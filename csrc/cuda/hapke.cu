@@ -32,7 +32,8 @@ DEVICE Piece<T> piece_at(const HapkeArgs<T>& args, i64 item) {
 template <class T>
 DEVICE T invert(const Inverse<T>& inverse, T reflectance, bool clip) {
   Root<T> root = inverse.start(reflectance, clip);
-  for (int step = 0; step < kMostNewtonSteps && root.moving(); ++step) inverse.advance(root);
+  UNROLL for (int step = 0; step < kFewestNewtonSteps; ++step) inverse.advance(root, true);
+  for (int step = kFewestNewtonSteps; step < kMostNewtonSteps && root.moving(); ++step) inverse.advance(root, false);
   return root.albedo();
 }
 

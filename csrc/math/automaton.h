@@ -54,20 +54,27 @@ HD void draw_steps(const AutomatonArgs<T>& args, i64 scene, i64 step, Int y, Int
                words);
 }
 
-// The two cells whose mean is the next value of (y, x): itself and the neighbour to mix, the
-// neighbour twice to exchange, itself twice to stay. `locate(y, x)` gives a cell's address.
-template <class Int, class Word, class Locate>
-HD void choose_parents(const Rule& rule, Word word, Int y, Int x, Locate locate, Int& first,
-                       Int& second) {
-  const i32 neighbours = rule.window * rule.window - 1;
-  const Int chance = convert<i32>(word >> kChanceBits);
-  Int place = convert<i32>(word & 0xffff) * neighbours >> 16;
-  place = place >= neighbours / 2 ? place + 1 : place;  // not the middle of the window
-  const Int row = place * rule.inverse_window >> 16;    // place / window, exact up to kMaxRadius
+// Which of its neighbours a cell turns to, counted along the window's rows.
+template <class Word>
+HD Like<i32, Word> choose_place(const Rule& rule, Word word) {
+  return convert<i32>((word & 0xffff) * static_cast<u32>(rule.window * rule.window - 1) >> 16);
+}
+
+// `locate(y, x)` gives a cell's address. Beyond the map, the nearest cell in it stands in.
+template <class Int, class Locate>
+HD Int neighbour_at(const Rule& rule, Int place, Int y, Int x, Locate locate) {
+  place = place >= rule.window * rule.window / 2 ? place + 1 : place;  // not the window's middle
+  const Int row = place * rule.inverse_window >> 16;  // place / window, exact up to kMaxRadius
   const Int column = place - row * rule.window;
-  const Int self = locate(y, x);
-  const Int neighbour = locate(clamp(y + row - rule.radius, Int{}, splat<Int>(rule.height - 1)),
-                               clamp(x + column - rule.radius, Int{}, splat<Int>(rule.width - 1)));
+  return locate(clamp(y + row - rule.radius, Int{}, splat<Int>(rule.height - 1)),
+                clamp(x + column - rule.radius, Int{}, splat<Int>(rule.width - 1)));
+}
+
+// The two cells whose mean is the next value: itself and the neighbour to mix, the neighbour twice to
+// exchange, itself twice to stay.
+template <class Int, class Word>
+HD void choose_parents(const Rule& rule, Word word, Int self, Int neighbour, Int& first, Int& second) {
+  const Int chance = convert<i32>(word >> kChanceBits);
   second = chance < rule.exchange_below ? neighbour : self;
   first = chance < rule.mix_below ? self : second;
 }

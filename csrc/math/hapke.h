@@ -118,7 +118,7 @@ struct Surface {
   }
 };
 
-constexpr int kMostNewtonSteps = 50;
+constexpr int kFewestNewtonSteps = 2, kMostNewtonSteps = 50;
 
 // One value on its way from reflectance to albedo.
 template <class Real>
@@ -136,19 +136,29 @@ struct Root {
   }
 };
 
-// Newton's method in d. It starts from the exact root of a model whose 1 / bracket is the parabola
-// through d = 0, 1/2 and 1, which for isotropic scattering and the H of 1981 is the model itself.
-template <class Real>
+// Newton's method in d, on the model with its denominator cleared: a polynomial of degree 6, or of 4
+// for the H of 1981, which `Degree` may promise. It starts from the exact root of a model whose
+// 1 / bracket is the parabola through d = 0, 1/2 and 1, which for isotropic scattering and that H is
+// the model itself.
+template <class Real, int Degree = 6>
 struct Inverse {
-  Surface<Real> surface;
   Real inverse_k, highest, constant, linear, square;
+  Real above[Degree + 1], below[Degree - 1];  // the coefficients of R / K = above(d) / below(d)
 
-  HD explicit Inverse(const Surface<Real>& surface)
-      : surface(surface), inverse_k(1 / surface.k), highest(surface.bracket(splat<Real>(1))) {
+  HD explicit Inverse(const Surface<Real>& surface) : inverse_k(1 / surface.k) {
+    const auto& [k, a, px, qx, py, qy, s] = surface;
+    const Real one = splat<Real>(1), top[5] = {one, -2 * s, s * s};
+    const Real bottom[5] = {one, -px - py, px * py + qx + qy, -px * qy - py * qx, qx * qy};
+    above[0] = above[1] = Real{};
+    UNROLL for (int i = 0; i < Degree - 1; ++i) {  // times w = 2 d - d^2
+      const Real bracket = a * bottom[i] + top[i];
+      below[i] = bottom[i], above[i + 1] += 2 * bracket, above[i + 2] = -bracket;
+    }
+    highest = surface.bracket(one);
     const Real middle = 1 / surface.bracket(splat<Real>(0.5)), end = 1 / highest;
-    constant = 1 / (surface.a + 1);
+    constant = 1 / (a + 1);
     square = 2 * (constant + end) - 4 * middle;
-    linear = end - constant - square;
+    linear = (end - constant - square) / 2;
   }
 
   HD Root<Real> start(Real reflectance, bool clip) const {
@@ -157,18 +167,34 @@ struct Inverse {
     const Real wanted = reflectance * inverse_k;
     Real u = clamp(wanted, Real{}, highest);
     if (!clip) u = (wanted >= 0) & (wanted <= highest * slack) ? u : splat<Real>(NAN);
-    const Real half_b = 1 - u * linear / 2, c = u * constant;
+    const Real half_b = 1 - u * linear, c = u * constant;
     const Real root = sqrt(greater(half_b * half_b - (1 + u * square) * c, Real{}));
     return {u, clamp(c / (half_b + root), Real{}, splat<Real>(1)), splat<Real>(1)};
   }
 
-  // A settled lane stays, so that a value does not depend on its neighbours in a vector.
-  HD void advance(Root<Real>& root) const {
-    const auto f = surface.scaled(root.d);
-    const Real step = (f.value - root.target * f.scale) / f.slope;
+  // The first steps, which every value takes, are on the polynomial. The few values that need more
+  // take them on the ratio, which is dearer but converges from anywhere; a settled lane then stays,
+  // so that a value does not depend on its neighbours in a vector.
+  HD void advance(Root<Real>& root, bool first) const {
+    const auto gap = with_slope<Degree>(root.d, [&](int i) {
+      return i == 0 ? -root.target : i < Degree - 1 ? above[i] - root.target * below[i] : above[i];
+    });
+    const auto bottom = with_slope<Degree - 2>(root.d, [&](int i) { return below[i]; });
+    const Real step = first ? gap.value / gap.slope
+                            : gap.value * bottom.value / (gap.slope * bottom.value - gap.value * bottom.slope);
+    const Real d = clamp(root.d - step, Real{}, splat<Real>(1));
     const auto moving = root.moving();
-    root.d = moving ? clamp(root.d - step, Real{}, splat<Real>(1)) : root.d;
-    root.step = moving ? fabs(step) : root.step;
+    // Near d = 1 the model can be so flat that rounding keeps d moving, though the albedo is still.
+    const Real size = fabs(d - root.d) * lesser(splat<Real>(1), 50 * (2 - d - root.d));
+    root.d = first ? d : moving ? d : root.d;
+    root.step = first ? fabs(step) : moving ? size : root.step;
+  }
+
+  template <int Top, class Coefficient>
+  HD static Dual<Real> with_slope(Real d, Coefficient coefficient) {
+    Real value = coefficient(Top) * d + coefficient(Top - 1), slope = coefficient(Top);
+    UNROLL for (int i = Top - 2; i >= 0; --i) slope = slope * d + value, value = value * d + coefficient(i);
+    return {value, slope};
   }
 };
 

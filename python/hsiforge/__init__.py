@@ -18,6 +18,7 @@ from hsiforge import (
 )
 from hsiforge.hapke import Geometry, Photometry
 from hsiforge.io import read_scene, write_scene
+from hsiforge.ops.memory import release_memory
 from hsiforge.ops.mix import mix
 from hsiforge.ops.total_variation import total_variation
 from hsiforge.scene import Scene
@@ -62,6 +63,7 @@ __all__ = [
     "ops",
     "plot",
     "read_scene",
+    "release_memory",
     "runtime",
     "sensor",
     "terrain",

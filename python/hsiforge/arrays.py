@@ -8,7 +8,9 @@ import numpy.typing as npt
 import torch
 from torch import Tensor
 
-Array: TypeAlias = Tensor | npt.NDArray[Any]
+Values: TypeAlias = npt.NDArray[Any]
+Floats: TypeAlias = npt.NDArray[np.float64]
+Array: TypeAlias = Tensor | Values
 ArrayLike: TypeAlias = Tensor | npt.ArrayLike
 
 
@@ -26,10 +28,11 @@ def as_tensor(name: str, value: object) -> Tensor:
         raise ValueError(f"{name} is not a rectangular array") from error
     if array.dtype.kind not in "biuf" or array.itemsize > 8:
         raise TypeError(f"{name} must hold real numbers of at most 64 bits, not {array.dtype}")
-    odd_strides = any(stride < 0 or stride % array.itemsize for stride in array.strides)
-    if odd_strides or not (array.dtype.isnative and array.flags.aligned):
+    flags, item = array.flags, array.itemsize
+    odd_strides = [stride for stride in array.strides if stride < 0 or stride % item]
+    if odd_strides or not (array.dtype.isnative and flags.aligned):
         array = array.astype(array.dtype.newbyteorder("="), order="C")
-    elif not array.flags.writeable:
+    elif not flags.writeable:
         # torch has no read-only tensors and warns of that, but inputs are never written to.
         interface = {**array.__array_interface__, "data": (array.ctypes.data, False)}
         array = np.asarray(SimpleNamespace(__array_interface__=interface, owner=array))
@@ -42,6 +45,11 @@ def as_floats(**arrays: object) -> list[Tensor]:
     That is float64 if any is, or if all are integers and some too wide for float32.
     """
     tensors = [as_tensor(name, value) for name, value in arrays.items()]
+    first = tensors[0].dtype
+    if first in (torch.float32, torch.float64) and all(
+        t.dtype is first and t.is_cpu for t in tensors
+    ):
+        return tensors
     deciding = [tensor for tensor in tensors if tensor.is_floating_point()] or tensors
     wide = any(t.element_size() > (4 if t.is_floating_point() else 2) for t in deciding)
     dtype = torch.float64 if wide else torch.float32
@@ -61,8 +69,9 @@ def device_of(*values: object) -> torch.device:
 
 def in_kind(result: Tensor, *inputs: object) -> Any:
     """`result` as a tensor if any input was one, and else as a NumPy array or number."""
-    if any(isinstance(value, Tensor) for value in inputs):
-        return result
+    for value in inputs:
+        if isinstance(value, Tensor):
+            return result
     return result.numpy() if result.ndim else result.numpy()[()]
 
 

@@ -18,6 +18,8 @@ SIMPLEX_TOLERANCE = 1e-3
 
 
 def integer(name: str, value: object, low: int, high: int | None = None) -> int:
+    if type(value) is int and low <= value and (high is None or value <= high):
+        return value  # the checks below take microseconds, which small patches notice
     if isinstance(value, bool) or not isinstance(value, numbers.Integral | torch.SymInt):
         raise TypeError(f"{name} must be an integer, not {value!r}")
     whole = int(value) if isinstance(value, numbers.Integral) else value
@@ -28,12 +30,14 @@ def integer(name: str, value: object, low: int, high: int | None = None) -> int:
 
 
 def number(name: str, value: object, low: float = -math.inf, high: float = math.inf) -> float:
-    if isinstance(value, bool) or not isinstance(value, numbers.Real):
+    if type(value) not in (float, int) and (
+        isinstance(value, bool) or not isinstance(value, numbers.Real)
+    ):
         raise TypeError(f"{name} must be a number, not {value!r}")
-    if not low <= float(value) <= high:
+    if not low <= (real := float(value)) <= high:  # type: ignore[arg-type]
         bounds = f"at least {low:g}" if high == math.inf else f"from {low:g} to {high:g}"
         raise ValueError(f"{name} must be {bounds}, not {value}")
-    return float(value)
+    return real
 
 
 def one_of(name: str, value: object, choices: Collection[str]) -> str:
@@ -56,6 +60,8 @@ def size(value: int | Sequence[int]) -> tuple[int, int]:
 
 def shape(name: str, tensor: Tensor, *expected: int | str) -> None:
     """A number in `expected` must match; a word stands for any length."""
+    if tensor.shape == expected:
+        return
     if tensor.ndim != len(expected) or any(
         not isinstance(want, str) and want != have
         for want, have in zip(expected, tensor.shape, strict=True)
@@ -64,13 +70,20 @@ def shape(name: str, tensor: Tensor, *expected: int | str) -> None:
         raise ValueError(f"{name} must have shape [{wanted}], not {list(tensor.shape)}")
 
 
+def is_recording(tensor: Tensor) -> bool:
+    """Whether a compiler or a CUDA graph is, so that the tensor's values cannot be looked at."""
+    return torch.compiler.is_compiling() or (
+        tensor.is_cuda and torch.cuda.is_current_stream_capturing()
+    )
+
+
 def simplex(name: str, abundances: Tensor) -> None:
     """Refuses negative abundances and sums other than 1. A pixel with a NaN passes."""
-    if abundances.numel() == 0 or torch.compiler.is_compiling():
+    if abundances.numel() == 0 or is_recording(abundances):
         return
     values = abundances.detach()
     excess = values.sum(-1) - 1
-    if values.min() >= -SIMPLEX_TOLERANCE and excess.abs().max() <= SIMPLEX_TOLERANCE:
+    if float(values.min()) >= -SIMPLEX_TOLERANCE and float(excess.abs().max()) <= SIMPLEX_TOLERANCE:
         return
     for faults, problem in (
         ((values < -SIMPLEX_TOLERANCE).any(-1) & ~excess.isnan(), "must not be negative"),

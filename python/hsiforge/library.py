@@ -8,8 +8,8 @@ from pathlib import Path
 
 import numpy as np
 
-from hsiforge.arrays import ArrayLike
-from hsiforge.sensor.bands import Floats, responses
+from hsiforge.arrays import ArrayLike, Floats
+from hsiforge.sensor.bands import responses
 
 USUAL_BANDS = np.arange(400.0, 2441.0, 10.0)  # nm
 
@@ -50,6 +50,16 @@ class Library:
                     f"{known.min():g} to {known.max():g} nm, so keep the bands (sensor.bands) within that"
                 )
         return self
+
+    def for_cube(self, wavelengths: ArrayLike | None) -> "Library":
+        """Complete and on a cube's bands: as it is if it has those, or if either has no wavelengths."""
+        if wavelengths is None or self.wavelengths is None:
+            return self.complete()
+        centres = np.asarray(wavelengths)
+        same = centres.shape == self.wavelengths.shape and np.allclose(
+            centres, self.wavelengths, atol=0.01
+        )
+        return (self if same else self.resampled(centres)).complete()
 
     def resampled(self, centres: ArrayLike, widths: ArrayLike | None = None) -> "Library":
         """On Gaussian bands; NaN in a band that a spectrum covers less than half of."""

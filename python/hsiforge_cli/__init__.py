@@ -5,6 +5,7 @@ hsiforge imports torch and --help should not wait for that.
 """
 
 import logging
+import os
 import sys
 
 import typer
@@ -26,7 +27,6 @@ from hsiforge_cli import (
 app = typer.Typer(
     help="Synthetic hyperspectral scenes with exact ground truth.",
     add_completion=False,
-    no_args_is_help=True,
     pretty_exceptions_enable=False,
     rich_markup_mode=None,
 )
@@ -39,9 +39,19 @@ def main() -> None:
     logging.basicConfig(format="note: %(message)s", level=logging.ERROR)
     logging.getLogger("hsiforge").setLevel(logging.WARNING)
     try:
-        app(prog_name="hsiforge")
-    except (ValueError, TypeError, IndexError, OSError, MemoryError, RuntimeError) as error:
-        # torch reports a lack of memory as a RuntimeError; any other is a fault of ours.
-        if isinstance(error, RuntimeError) and "memory" not in str(error).lower():
+        sys.exit(app(sys.argv[1:] or ["--help"], prog_name="hsiforge", standalone_mode=False))
+    except Exception as error:
+        if os.environ.get("HSIFORGE_TRACEBACK"):
             raise
-        sys.exit("error: " + (" ".join(str(error).split()) or type(error).__name__))
+        sys.exit("error: " + " ".join(_described(error).split()))
+
+
+def _described(error: Exception) -> str:
+    if hasattr(error, "format_message"):  # the parser's
+        return f"{error.format_message()} (see --help)"
+    if isinstance(error, ValueError | TypeError | IndexError | OSError) and str(error):
+        return str(error)
+    # torch reports a lack of memory as a RuntimeError.
+    if isinstance(error, MemoryError) or "allocate" in str(error):
+        return f"out of memory: {error}"
+    return f"{type(error).__name__}: {error} (HSIFORGE_TRACEBACK=1 shows where)"

@@ -109,19 +109,12 @@ def unmix(
 
 def _with_spectra(real: Any, path: Path) -> Any:
     """The scene with a library's spectra as its endmembers, on its own bands."""
-    import numpy as np
     import torch
 
     from hsiforge.io import read_library
 
-    library = read_library(path)
-    if library.wavelengths is not None and real.wavelengths is not None:
-        centres = real.wavelengths.numpy()
-        if len(centres) != len(library.wavelengths) or not np.allclose(
-            centres, library.wavelengths, atol=0.01
-        ):
-            library = library.resampled(centres)
-    spectra = torch.tensor(library.complete().spectra)
+    library = read_library(path).for_cube(real.wavelengths)
+    spectra = torch.tensor(library.spectra)
     return real.replace(endmembers=spectra, abundances=None, names=library.names)
 
 

@@ -174,7 +174,7 @@ def test_compressed_and_halved_archives_read_alike_here_and_in_zarr(
     stored = xarray.open_zarr(path)
     assert stored.cube.dtype == dtype and np.array_equal(stored.cube[4], archive[4].cube)
     assert np.array_equal(stored.pixel_endmembers[4], archive[4].pixel_endmembers())
-    with pytest.raises(FileExistsError, match="is stored with .* compress=True"):
+    with pytest.raises(FileExistsError, match=r"is stored with .* compress=True"):
         hf.write_archive(samson(), path, 6)
 
 
@@ -223,7 +223,7 @@ def test_one_flipped_bit_is_found_by_every_reader_and_repaired(path, name, place
 def test_damage_to_what_describes_the_scenes_raises(path, damage):
     hf.write_archive(samson(), path, 2)
     damage(path)
-    with pytest.raises(ValueError, match="damaged|not stored as"):
+    with pytest.raises(ValueError, match=r"damaged|not stored as"):
         hf.open_archive(path).verify()
 
 

@@ -1,3 +1,4 @@
+import json
 from pathlib import Path
 
 import matplotlib.image
@@ -219,3 +220,26 @@ def test_export_unmix_and_evaluate(command):
     assert "every run failed" in command(
         "evaluate", "a.zarr", "-m", "math:sin", "-o", "bad", fails=True
     )
+
+
+def test_bench(command):
+    assert "of limit" in command("bench", "--size", 8, "--bands", 16, "--rounds", 1, "-o", "speed")
+    timings = json.loads(Path("speed.json").read_text())["timings"]
+    assert len(timings) == 12 and all(timing["share"] > 0 for timing in timings)
+    assert is_a_picture("speed.png")
+    assert "limit" in command("bench", "--size", 30000, fails=True)
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        (["generate", "samson", "--count", "many", "-o", "a"], "--count"),
+        (["generate", "samson"], "--output"),
+        (["nothing"], "nothing"),
+        (["generate", "samson", "-o", "no-such-scheme://a"], "no-such-scheme"),
+        (["verify", "a.zarr"], "does not exist"),
+        (["reproduce", "hapke"], "palsson or marrero"),
+    ],
+)
+def test_a_wrong_command_is_one_line(command, arguments, message):
+    assert message in command(*arguments, fails=True)

@@ -1,3 +1,5 @@
+import zipfile
+
 import numpy as np
 import pytest
 import scipy.io
@@ -181,3 +183,82 @@ def test_ambiguous_wavelengths_are_refused(tmp_path, text, message):
     (tmp_path / "bands.txt").write_text(text)
     with pytest.raises(ValueError, match=message):
         read_wavelengths(tmp_path / "bands.txt")
+
+
+@pytest.fixture(scope="module")
+def made():
+    return hf.Recipe.load("samson", size=(30, 41), sensor={"snr": 40}).scene(0)
+
+
+def test_a_struct_with_unusual_names_and_a_truth_on_all_the_sensors_bands(made, tmp_path):
+    kept, wide = np.arange(3, 159), np.pad(made.endmembers.numpy(), ((0, 0), (2, 5)))
+    struct = {
+        "reflectances": made.cube.numpy(),
+        "fractions": made.abundances.permute(2, 0, 1).numpy(),
+    }
+    scipy.io.savemat(tmp_path / "a.mat", {"scene": struct, "M": wide.T, "slctBnds": kept})
+    found = hf.read_scene(tmp_path / "a.mat")
+    for name in "cube", "abundances", "endmembers":
+        torch.testing.assert_close(getattr(found, name), getattr(made, name))
+
+
+def test_matlab_7_3(made, tmp_path):
+    import h5py
+
+    with h5py.File(tmp_path / "a.mat", "w", userblock_size=512) as file:
+        for name, values in {"Y": made.cube, "A": made.abundances}.items():
+            file.create_dataset(name, data=values.numpy().T).attrs["MATLAB_class"] = np.bytes_(
+                "single"
+            )
+    with (tmp_path / "a.mat").open("r+b") as file:
+        file.write(b"MATLAB 7.3 MAT-file".ljust(124) + b"\0\2IM")
+    assert torch.equal(hf.read_scene(tmp_path / "a.mat").cube, made.cube)
+
+
+@pytest.mark.parametrize("bands_first", [False, True])
+def test_a_bare_array_with_its_bands_first_is_noticed(made, tmp_path, caplog, bands_first):
+    np.save(tmp_path / "a.npy", made.cube.permute(2, 0, 1) if bands_first else made.cube)
+    assert torch.equal(hf.read_scene(tmp_path / "a.npy").cube, made.cube)
+    assert ("[bands, height, width]" in caplog.text) == bands_first
+
+
+def test_a_header_that_asks_for_an_absurd_size_is_refused(tmp_path):
+    import h5py
+
+    header = {"descr": "<f4", "fortran_order": False, "shape": (10**5, 10**5, 200)}
+    with zipfile.ZipFile(tmp_path / "a.npz", "w") as archive, archive.open("Y.npy", "w") as file:
+        np.lib.format.write_array_header_1_0(file, header)
+    with h5py.File(tmp_path / "a.mat", "w") as file:
+        file.create_dataset("Y", header["shape"], "f4", chunks=(1, 1, 200))
+    for name in "a.npz", "a.mat":
+        with pytest.raises(ValueError, match="over the limit"):
+            hf.read_scene(tmp_path / name)
+
+
+@pytest.mark.parametrize("interleave", ["bsq", "bil", "bip"])
+@pytest.mark.parametrize("order", [0, 1])
+def test_envi_as_spectral_writes_it_with_an_offset_bad_bands_and_no_data(
+    made, tmp_path, interleave, order
+):
+    from spectral.io import envi
+
+    counts = (made.cube.numpy() * 10_000).round().astype(np.int16)
+    counts[2, 3] = -9999
+    fields = {
+        "bbl": [0] + [1] * 155,
+        "data ignore value": -9999,
+        "reflectance scale factor": 10_000,
+    }
+    envi.save_image(
+        str(header := tmp_path / "a.hdr"),
+        counts,
+        interleave=interleave,
+        byteorder=order,
+        metadata=fields,
+    )
+    header.write_text(header.read_text().replace("header offset = 0", "header offset = 7"))
+    (image := tmp_path / "a.img").write_bytes(b"skip me" + image.read_bytes())
+    for path in header, image:
+        found = hf.read_scene(path)
+        assert (~found.mask).nonzero().tolist() == [[2, 3]]
+        assert (found.cube - made.cube[..., 1:])[found.mask].abs().max() < 6e-5

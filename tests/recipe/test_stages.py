@@ -297,6 +297,16 @@ MENU = [
 
 
 @pytest.mark.parametrize("tables", MENU)
+def test_a_scene_with_ranges_is_that_of_the_values_that_it_drew(tables):
+    made = recipe(
+        **{**tables, "sensor": {**tables.get("sensor", {}), "snr": {"min": 10.0, "max": 40.0}}}
+    )
+    scene = made.named(made.scenes([5, 3]).pick(1))
+    sensor = {**tables.get("sensor", {}), "snr": scene.drawn["sensor.snr"].item()}
+    assert scene.replace(drawn={}) == recipe(**{**tables, "sensor": sensor}).scene(3)
+
+
+@pytest.mark.parametrize("tables", MENU)
 def test_a_scene_depends_on_neither_its_batch_nor_the_threads(tables, threads):
     made = recipe((131, 99), **tables)
     threads(1)

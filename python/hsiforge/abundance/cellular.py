@@ -44,7 +44,7 @@ def automaton(
     checks.simplex("initial", maps)
     flat = maps.reshape(maps.shape[:-3].numel(), *maps.shape[-3:])
     holes = None
-    if torch.compiler.is_compiling() or flat.sum().isnan():
+    if checks.is_recording(flat) or flat.sum().isnan():
         holes = flat.isnan().any(-1, keepdim=True)
         flat = flat.masked_fill(holes, 1 / flat.shape[-1])
     scenes = draw.scene_indices(scene, len(flat), flat.device)

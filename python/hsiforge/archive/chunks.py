@@ -14,7 +14,7 @@ import numpy as np
 
 from hsiforge import checks
 from hsiforge.archive.place import Place
-from hsiforge.io.layouts import Values
+from hsiforge.arrays import Values
 
 _COMPRESSORS = {
     "blosc": numcodecs.Blosc("lz4", 5, numcodecs.Blosc.SHUFFLE),

@@ -15,7 +15,7 @@ from torch import Tensor
 
 from hsiforge.archive import layout
 from hsiforge.archive.reading import Archive
-from hsiforge.io.layouts import Values
+from hsiforge.arrays import Values
 from hsiforge.recipe import Recipe
 from hsiforge.recipe.pipeline import ROW_MULTIPLE
 from hsiforge.scene import IMAGE, Scene

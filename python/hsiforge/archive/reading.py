@@ -16,7 +16,7 @@ from hsiforge import checks, storage
 from hsiforge.archive import layout
 from hsiforge.archive.chunks import DamageError, StoredArray
 from hsiforge.archive.place import Place
-from hsiforge.io.layouts import Values
+from hsiforge.arrays import Values
 from hsiforge.progress import progress_bar
 from hsiforge.recipe import Recipe
 from hsiforge.recipe.pipeline import ROW_MULTIPLE

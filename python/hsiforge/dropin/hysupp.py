@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from hsiforge import unmix
-from hsiforge.io.layouts import Values
+from hsiforge.arrays import Values
 
 
 class _PlugIn:
@@ -26,7 +26,7 @@ class _PlugIn:
 
     def _call(self, *arguments: Any, **defaults: Any) -> Any:
         started = time.perf_counter()
-        result = type(self)._function(*arguments, **(defaults | self.settings))
+        result = self._function(*arguments, **(defaults | self.settings))
         self.time = time.perf_counter() - started
         return result
 
@@ -36,7 +36,7 @@ def _transposed(values: Values) -> Values:
 
 
 class FCLS(_PlugIn):
-    _function = unmix.fcls
+    _function = staticmethod(unmix.fcls)
 
     def compute_abundances(self, Y: Values, E: Values, *args: Any, **kwargs: Any) -> Values:
         return _transposed(self._call(_transposed(Y), _transposed(E)))
@@ -51,23 +51,23 @@ class _Extractor(_PlugIn):
 
 
 class VCA(_Extractor):
-    _function = unmix.vca
+    _function = staticmethod(unmix.vca)
 
 
 class SISAL(_Extractor):
-    _function = unmix.sisal
+    _function = staticmethod(unmix.sisal)
 
 
 class NFINDR(_Extractor):
-    _function = unmix.nfindr
+    _function = staticmethod(unmix.nfindr)
 
 
 class NABO(_Extractor):
-    _function = unmix.nabo
+    _function = staticmethod(unmix.nabo)
 
 
 class SPICE(_Extractor):
-    _function = unmix.spice
+    _function = staticmethod(unmix.spice)
 
 
 class _Blind(_PlugIn):
@@ -84,8 +84,8 @@ class _Blind(_PlugIn):
 
 
 class NMF(_Blind):
-    _function = unmix.nmf
+    _function = staticmethod(unmix.nmf)
 
 
 class CNNAEU(_Blind):
-    _function = unmix.cnnaeu
+    _function = staticmethod(unmix.cnnaeu)

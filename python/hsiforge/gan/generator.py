@@ -155,7 +155,7 @@ class Generator:
         min_purity: float | None,
         scaled: bool,
         texture: float,
-        snr: float | None,
+        snr: float | Tensor | None,
         first_row: int = 0,
         power: Tensor | None = None,
     ) -> Scene:

@@ -70,12 +70,23 @@ def terms_for(
 ) -> Tensor:
     """The terms [TERMS, ...] for values [..., B], with at least as many axes, in their precision."""
     maps: dict[str, Tensor] = {}
-    constants = []
-    for name, value in zip(hapke_terms.PARAMETERS, parameters, strict=True):
-        constants.append(float(value) if isinstance(value, int | float) else 0.0)
-        if not isinstance(value, int | float):
-            maps[name] = as_tensor(name, value).to(values.device, values.dtype)
-    pixels = list(values.shape[:-1])
+    constants = [0.0] * len(parameters)
+    for at, value in enumerate(parameters):
+        if isinstance(value, int | float):
+            constants[at] = float(value)
+        else:
+            name = hapke_terms.PARAMETERS[at]
+            maps[name] = as_tensor(name, value).to(values)
+    pixels = values.shape[:-1]
+    if any(tensor.shape != pixels for tensor in maps.values()):
+        maps = _broadcast(maps, list(pixels))
+    given = [maps.get(name) for name in hapke_terms.PARAMETERS]
+    terms = hapke_terms.terms(values.new_empty(0), *given, constants, year, bool(radiance_factor))
+    missing = values.ndim - terms.ndim
+    return terms.view(hapke_terms.TERMS, *[1] * missing, *terms.shape[1:]) if missing > 0 else terms
+
+
+def _broadcast(maps: dict[str, Tensor], pixels: list[int]) -> dict[str, Tensor]:
     for name, tensor in maps.items():
         # More axes than the pixels have would turn a map [H, W, 1] into a cube of cubes.
         if (pixels and tensor.ndim > len(pixels)) or not _broadcastable(tensor.shape, pixels):
@@ -84,17 +95,16 @@ def terms_for(
                 "last axis is bands, so to vary it by band give them one more: values[..., None]"
             )
     try:
-        maps = dict(zip(maps, torch.broadcast_tensors(*maps.values()), strict=True))
+        return dict(zip(maps, torch.broadcast_tensors(*maps.values()), strict=True))
     except RuntimeError:
         shapes = ", ".join(f"{name} {list(tensor.shape)}" for name, tensor in maps.items())
         raise ValueError(f"the parameters' shapes do not fit each other: {shapes}") from None
-    given = [maps.get(name) for name in hapke_terms.PARAMETERS]
-    terms = hapke_terms.terms(values.new_empty(0), *given, constants, year, bool(radiance_factor))
-    return terms.view(len(terms), *[1] * (values.ndim - terms.ndim), *terms.shape[1:])
 
 
 def spread_over(values: Tensor, terms: Tensor) -> Tensor:
     """The values, repeated along the axes where only the terms vary."""
+    if terms.shape[1:] == values.shape[:-1]:
+        return values
     pixels = [*[1] * (terms.ndim - values.ndim), *values.shape[:-1]]
     shape = [
         theirs if mine == 1 else mine for mine, theirs in zip(pixels, terms.shape[1:], strict=True)
@@ -117,7 +127,7 @@ def _convert(
     clip: bool,
 ) -> Any:
     (values,) = as_floats(**{name: given})
-    values = values.to(device_of(given, *parameters))
+    values = values if isinstance(given, Tensor) else values.to(device_of(*parameters))
     year, single = year_of(h_function), values.ndim == 0
     values = values[None] if single else values
     terms = terms_for(values, parameters, year, radiance_factor)

@@ -8,8 +8,8 @@ from typing import Any
 import numpy as np
 
 from hsiforge import checks, storage
+from hsiforge.arrays import Values
 from hsiforge.io.images import header_text, image_files, write_image
-from hsiforge.io.layouts import Values
 from hsiforge.io.tables import write_csv
 from hsiforge.scene import AXES, Scene, default_names, has_rows
 from hsiforge.version import __version__
@@ -50,7 +50,9 @@ def write_scene(scene: Scene, path: storage.PathLike, format: str | None = None)
     and gives its files. Any that exist are replaced, once all the new ones are whole."""
     checks.shape("the cube of one scene", scene.cube, "height", "width", "bands")
     main, kind = _main_file(path), format_of(path, format)
-    arrays = {name: value.detach().cpu().numpy() for name, value in scene.fields().items()}
+    arrays: dict[str, Any] = {
+        name: value.detach().cpu().numpy() for name, value in scene.fields().items()
+    }
     names = scene.names or default_names(scene.materials or 0)
     wavelengths = None if scene.wavelengths is None else scene.wavelengths.numpy()
     labels: dict[str, Any] = {"hsiforge_version": __version__}

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from hsiforge import storage
-from hsiforge.io.layouts import Values
+from hsiforge.arrays import Values
 from hsiforge.io.rasters import quiet_about_maps
 
 Write = Callable[[int, Values], object]  # the first row, and the rows [n, W, B]; in order

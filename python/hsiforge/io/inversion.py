@@ -10,10 +10,11 @@ import numpy as np
 import torch
 
 from hsiforge import checks, hapke, runtime, storage
+from hsiforge.arrays import Values
 from hsiforge.hapke import Geometry, Photometry
 from hsiforge.io import scenes
 from hsiforge.io.images import image_files, writing_image
-from hsiforge.io.layouts import BRIGHTEST, Values, are_counts, without_fill
+from hsiforge.io.layouts import BRIGHTEST, are_counts, without_fill
 from hsiforge.io.rasters import open_raster
 from hsiforge.io.variables import ARRAY_SUFFIXES
 from hsiforge.progress import progress_bar

@@ -2,14 +2,12 @@
 
 import re
 from collections.abc import Callable, Mapping, Sequence
-from typing import Any, TypeAlias
+from typing import Any
 
 import numpy as np
-import numpy.typing as npt
 
 from hsiforge import checks
-
-Values: TypeAlias = npt.NDArray[Any]
+from hsiforge.arrays import Values
 
 BRIGHTEST = 2.0  # reflectance; data well above it are counts
 _FILL = 1e30  # values this large in size stand for no data
@@ -28,6 +26,7 @@ class Variables:
 
     def __init__(self, source: str, values: Mapping[str, Any]) -> None:
         self.source, self.values = source, values
+        self._cube: Values | None = None
         self.arrays: dict[str, Values] = {
             name: value
             for name, value in values.items()
@@ -85,6 +84,7 @@ class Variables:
         )
         if found is None or found.ndim not in (2, 3):
             raise ValueError(f"{self.source} holds no cube; it has {self.listing()}")
+        self._cube = found
         return found
 
     def abundances(self, pixels: int | None, given: str | None) -> Values | None:
@@ -96,7 +96,11 @@ class Variables:
 
         found = self.choose("abundances", ABUNDANCES, fits, given)
         if found is None:
-            named = [a for a in self.named(ABUNDANCES[:4]) if np.ndim(a) in (2, 3)]
+            named = [
+                a
+                for a in self.named(ABUNDANCES[:4])
+                if np.ndim(a) in (2, 3) and a is not self._cube
+            ]
             if not named:
                 return None
             found = named[0]

@@ -9,8 +9,8 @@ from typing import NamedTuple
 import numpy as np
 
 from hsiforge import checks, storage
-from hsiforge.arrays import ArrayLike
-from hsiforge.io.layouts import ENDMEMBERS, WAVELENGTHS, Values, are_counts, material_axis
+from hsiforge.arrays import ArrayLike, Values
+from hsiforge.io.layouts import ENDMEMBERS, WAVELENGTHS, are_counts, material_axis
 from hsiforge.io.text import read_lines, read_table
 from hsiforge.io.variables import ARRAY_SUFFIXES, open_variables
 from hsiforge.io.wavelengths import given_wavelengths, in_nanometres, read_wavelengths

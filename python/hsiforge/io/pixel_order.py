@@ -6,7 +6,7 @@ from typing import Literal
 
 import numpy as np
 
-from hsiforge.io.layouts import Values
+from hsiforge.arrays import Values
 
 Order = Literal["C", "F"]
 

@@ -9,7 +9,8 @@ from typing import Any
 
 import numpy as np
 
-from hsiforge.io.layouts import Values, without_fill
+from hsiforge.arrays import Values
+from hsiforge.io.layouts import without_fill
 from hsiforge.io.wavelengths import in_nanometres
 
 _DRIVERS = ["ENVI", "GTiff", "PDS", "ISIS3"]  # not VRT and the like, which can open other files

@@ -9,9 +9,9 @@ import torch
 from torch import Tensor
 
 from hsiforge import checks, storage
-from hsiforge.arrays import ArrayLike
+from hsiforge.arrays import ArrayLike, Values
 from hsiforge.io import pixel_order
-from hsiforge.io.layouts import BRIGHTEST, Values, Variables, are_counts, without_fill
+from hsiforge.io.layouts import BRIGHTEST, Variables, are_counts, without_fill
 from hsiforge.io.variables import ARRAY_SUFFIXES, open_variables
 from hsiforge.io.wavelengths import given_wavelengths, in_nanometres
 from hsiforge.scene import Scene

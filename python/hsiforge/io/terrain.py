@@ -7,8 +7,9 @@ from collections.abc import Sequence
 import numpy as np
 
 from hsiforge import storage
+from hsiforge.arrays import Values
 from hsiforge.hapke.parameters import Geometry
-from hsiforge.io.layouts import Values, without_fill
+from hsiforge.io.layouts import without_fill
 from hsiforge.io.rasters import Raster, open_raster
 from hsiforge.io.variables import ARRAY_SUFFIXES, open_variables
 

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from hsiforge.io.layouts import Values
+from hsiforge.arrays import Values
 from hsiforge.io.tables import as_written
 
 MAX_TEXT_BYTES = 1 << 28

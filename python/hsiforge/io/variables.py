@@ -23,7 +23,7 @@ def open_variables(path: Path) -> Variables:
         if math.prod(raster.shape) > MAX_VALUES:
             raise ValueError(f"{path} is {list(raster.shape)}, over the limit of 2^32 values")
         good, wavelengths = raster.good_bands, raster.wavelengths
-        values = {
+        values: dict[str, Any] = {
             "cube": raster.read()[..., slice(None) if good.all() else good],
             "maxValue": raster.divisor,
         }
@@ -59,7 +59,7 @@ def _read_arrays(path: Path) -> dict[str, Any]:
 
 def _flattened(struct: dict[str, Any], prefix: str = "") -> dict[str, Any]:
     """A struct's fields as variables named STRUCT.FIELD."""
-    found = {}
+    found: dict[str, Any] = {}
     for name, value in struct.items():
         if isinstance(value, dict):
             found |= _flattened(value, f"{prefix}{name}.")

@@ -7,8 +7,7 @@ import warnings
 import numpy as np
 
 from hsiforge import storage
-from hsiforge.arrays import as_tensor
-from hsiforge.io.layouts import Values
+from hsiforge.arrays import Values, as_tensor
 
 _LONGEST_IN_MICROMETRES = 50
 

@@ -6,6 +6,7 @@ from torch import Tensor
 
 from hsiforge import checks
 from hsiforge.ops import native
+from hsiforge.ops.memory import new_output
 
 MAX_WINDOW = 31
 MAX_STEPS = 10**7
@@ -55,7 +56,7 @@ def _run(
     first_row: int = 0,
 ) -> Tensor:
     _check(maps, scenes, seed, first_step, steps, p_mix, p_exchange, window, first_row)
-    out = native.new_output(maps, maps.shape)
+    out = new_output(maps, maps.shape)
     if steps == 0 or maps.numel() == 0:
         return out.copy_(maps)
     buffers = maps.contiguous(), scenes.contiguous(), out, maps.new_empty(maps.shape)

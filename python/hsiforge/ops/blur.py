@@ -7,6 +7,7 @@ from torch import Tensor
 
 from hsiforge import checks
 from hsiforge.ops import native
+from hsiforge.ops.memory import new_output
 
 
 def _check(values: Tensor, taps: Tensor, dim: int) -> None:
@@ -18,7 +19,7 @@ def _check(values: Tensor, taps: Tensor, dim: int) -> None:
 
 def _run(values: Tensor, taps: Tensor, dim: int) -> Tensor:
     _check(values, taps, dim)
-    out = native.new_output(values, values.shape)
+    out = new_output(values, values.shape)
     if out.numel():
         sizes = math.prod(out.shape[:dim]), out.shape[dim], math.prod(out.shape[dim + 1 :])
         native.launch("blur", values.contiguous(), taps.contiguous(), out, *sizes, len(taps) // 2)

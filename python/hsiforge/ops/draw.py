@@ -9,6 +9,7 @@ from torch import Tensor
 
 from hsiforge import checks
 from hsiforge.ops import native
+from hsiforge.ops.memory import new_output
 
 
 class Stage(IntEnum):
@@ -81,7 +82,7 @@ def _shape(
 
 
 def _run(scenes: Tensor, seed: int, stage: int, size: int, *kind: Any) -> Tensor:
-    out = native.new_output(scenes, _shape(scenes, seed, stage, size, *kind), torch.float32)
+    out = new_output(scenes, _shape(scenes, seed, stage, size, *kind), torch.float32)
     if out.numel():
         native.launch("draw", scenes.contiguous(), out, *out.shape, seed, stage, *kind)
     return out

@@ -1,7 +1,7 @@
 """Hapke's model and its inverse on values [..., B], given terms [TERMS, ...] for their pixels."""
 
 import math
-from functools import partial
+from functools import lru_cache, partial
 from typing import Any
 
 import torch
@@ -10,6 +10,7 @@ from torch import Tensor
 from hsiforge import checks
 from hsiforge.ops import mix, native
 from hsiforge.ops.hapke_terms import TERMS, check_year
+from hsiforge.ops.memory import new_output
 
 _PIECE = 2048
 
@@ -17,13 +18,14 @@ _PIECE = 2048
 def _check(values: Tensor, terms: Tensor, year: int) -> None:
     native.check_dtype(values=values, terms=terms)
     check_year(year)
+    own, given = values.shape, terms.shape
     if (
-        values.ndim < 1
-        or terms.ndim != values.ndim
-        or terms.shape[0] != TERMS
-        or any(
-            have != 1 and have != want
-            for have, want in zip(terms.shape[1:], values.shape, strict=False)
+        not own
+        or len(given) != len(own)
+        or given[0] != TERMS
+        or (
+            given[1:] != own[:-1]
+            and any(have != 1 and have != want for have, want in zip(given[1:], own, strict=False))
         )
     ):
         raise ValueError(f"terms {list(terms.shape)} do not fit values {list(values.shape)}")
@@ -31,11 +33,16 @@ def _check(values: Tensor, terms: Tensor, year: int) -> None:
 
 def _layout(values: Tensor, terms: Tensor) -> tuple[Tensor, list[int]]:
     """Terms that vary along one stretch of axes, and the sizes before, along and after it."""
-    varying = [axis for axis, size in enumerate(terms.shape[1:]) if size != 1]
+    spread, sizes = _stretch(values.shape, terms.shape)
+    return (terms if spread == terms.shape else terms.expand(spread)).contiguous(), sizes
+
+
+@lru_cache(maxsize=256)
+def _stretch(values: torch.Size, terms: torch.Size) -> tuple[torch.Size, list[int]]:
+    varying = [axis for axis, size in enumerate(terms[1:]) if size != 1]
     first, last = (varying[0], varying[-1] + 1) if varying else (0, 0)
-    shape = values.shape
-    spread = terms.expand(*terms.shape[: 1 + first], *shape[first:last], *terms.shape[1 + last :])
-    return spread.contiguous(), [*map(math.prod, (shape[:first], shape[first:last], shape[last:]))]
+    spread = torch.Size([*terms[: 1 + first], *values[first:last], *terms[1 + last :]])
+    return spread, [*map(math.prod, (values[:first], values[first:last], values[last:]))]
 
 
 def _fill(
@@ -50,7 +57,7 @@ def _fill(
 
 def _run(values: Tensor, terms: Tensor, year: int, inverse: bool, clip: bool) -> Tensor:
     _check(values, terms, year)
-    return _fill(values, terms, year, inverse, clip, native.new_output(values, values.shape))
+    return _fill(values, terms, year, inverse, clip, new_output(values, values.shape))
 
 
 def _fake(values: Tensor, terms: Tensor, year: int, inverse: bool, clip: bool) -> Tensor:
@@ -82,7 +89,7 @@ def _run_gradient(
     albedo: Tensor, terms: Tensor, upstream: Tensor, year: int, inverse: bool, in_terms: bool
 ) -> tuple[Tensor, Tensor]:
     _check_out(albedo, terms, year, inverse, False, upstream)
-    own = native.new_output(albedo, albedo.shape)
+    own = new_output(albedo, albedo.shape)
     if not own.numel():
         return own, terms.new_zeros(terms.shape if in_terms else 0)
     spread, (outer, count, inner) = _layout(albedo, terms)
@@ -114,14 +121,9 @@ def _mix_shape(abundances: Tensor, albedos: Tensor, terms: Tensor, year: int) ->
 
 
 def _run_mix(abundances: Tensor, albedos: Tensor, terms: Tensor, year: int, areal: bool) -> Tensor:
-    out = native.new_output(abundances, _mix_shape(abundances, albedos, terms, year))
-    if not abundances.numel() or not out.numel():
-        return out.zero_()
+    _check(abundances, terms, year)
     spread = terms.expand(TERMS, *abundances.shape[:-1]).contiguous()
-    native.launch(
-        "hapke_mix", *mix.kernel_arguments(abundances, albedos, out), spread, year, int(areal)
-    )
-    return out
+    return mix.run_kernel("hapke_mix", abundances, albedos, None, spread, year, int(areal))
 
 
 def _fake_mix(abundances: Tensor, albedos: Tensor, terms: Tensor, year: int, areal: bool) -> Tensor:

@@ -7,6 +7,7 @@ from torch import Tensor
 
 from hsiforge import checks
 from hsiforge.ops import native
+from hsiforge.ops.memory import new_output
 
 PARAMETERS = ("incidence", "emergence", "azimuth", "b", "c", "h", "b0", "roughness")
 TERMS = 6
@@ -47,7 +48,7 @@ def _launch(
 
 
 def _run(like: Tensor, *arguments: Any) -> Tensor:
-    return _launch(native.new_output(like, (TERMS, *_pixels(like, arguments))), None, 0, arguments)
+    return _launch(new_output(like, (TERMS, *_pixels(like, arguments))), None, 0, arguments)
 
 
 def _fake_gradient(upstream: Tensor, direction: int, *arguments: Any) -> Tensor:

@@ -2,7 +2,8 @@
 
 import math
 from collections.abc import Sequence
-from typing import Any
+from functools import lru_cache, partial
+from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor
@@ -10,6 +11,9 @@ from torch import Tensor
 from hsiforge import checks
 from hsiforge.arrays import Array, ArrayLike, as_floats, as_output, in_kind
 from hsiforge.ops import native
+from hsiforge.ops.memory import new_output
+
+_NAMES = ("abundances", -2, "materials"), ("cube", -1, "bands")  # of mix, and of its transpose
 
 
 def mix(abundances: ArrayLike, endmembers: ArrayLike, out: Array | None = None) -> Any:
@@ -28,19 +32,23 @@ def mix(abundances: ArrayLike, endmembers: ArrayLike, out: Array | None = None) 
 
 
 def result_shape(values: Tensor, endmembers: Tensor, transposed: bool = False) -> list[int]:
-    name, axis, unit = ("cube", -1, "bands") if transposed else ("abundances", -2, "materials")
-    native.check_dtype(native.FLOATS, **{name: values, "endmembers": endmembers})
-    if values.ndim < 1 or endmembers.ndim < 2:
+    native.check_dtype(native.FLOATS, **{_NAMES[transposed][0]: values, "endmembers": endmembers})
+    return _result_shape(values.shape, endmembers.shape, transposed)
+
+
+def _result_shape(values: Sequence[int], endmembers: Sequence[int], transposed: bool) -> list[int]:
+    name, axis, unit = _NAMES[transposed]
+    if len(values) < 1 or len(endmembers) < 2:
         raise ValueError(
             f"{name} must be [..., {unit}] and endmembers [..., materials, bands], "
-            f"not {list(values.shape)} and {list(endmembers.shape)}"
+            f"not {list(values)} and {list(endmembers)}"
         )
-    if values.shape[-1] != endmembers.shape[axis]:
+    if values[-1] != endmembers[axis]:
         raise ValueError(
-            f"{name} has {values.shape[-1]} {unit} but endmembers has {endmembers.shape[axis]}; "
-            f"endmembers {list(endmembers.shape)} is read as [..., materials, bands]"
+            f"{name} has {values[-1]} {unit} but endmembers has {endmembers[axis]}; "
+            f"endmembers {list(endmembers)} is read as [..., materials, bands]"
         )
-    pixels, matrices = values.shape[:-1], endmembers.shape[:-2]
+    pixels, matrices = values[:-1], endmembers[:-2]
     # Not NumPy's alignment from the right, which would pair [N, R, B] with an image's columns.
     if matrices and (
         len(matrices) != len(pixels)
@@ -50,7 +58,7 @@ def result_shape(values: Tensor, endmembers: Tensor, transposed: bool = False) -
             f"endmembers has leading axes {list(matrices)} but {name} has {list(pixels)}; "
             "give none, or one for each that is as long or of length 1"
         )
-    return [*pixels, endmembers.shape[-2 if transposed else -1]]
+    return [*pixels, endmembers[-2 if transposed else -1]]
 
 
 def _own_axes(matrices: Sequence[int]) -> int:
@@ -61,31 +69,34 @@ def _own_axes(matrices: Sequence[int]) -> int:
     return own
 
 
-def kernel_arguments(values: Tensor, endmembers: Tensor, out: Tensor) -> list[native.Word]:
-    """The fields of MixArgs."""
-    pixels, matrix = values.shape[:-1], endmembers.shape[-2:]
-    own = _own_axes(endmembers.shape[:-2])
-    if endmembers.shape[:own] != pixels[:own]:
-        endmembers = endmembers.expand(*pixels[:own], *endmembers.shape[own:])
-    sizes = math.prod(pixels), math.prod(pixels[own:]), *matrix
-    return [values.contiguous(), endmembers.contiguous(), out, *sizes]
+class _Plan(NamedTuple):
+    result: tuple[int, ...]
+    spread: tuple[int, ...] | None  # the shape that the endmembers must be expanded to
+    sizes: tuple[int, ...]
 
 
-def _fill(kernel: str, values: Tensor, endmembers: Tensor, out: Tensor) -> Tensor:
-    if values.numel() == 0 or out.numel() == 0:
+@lru_cache(maxsize=256)
+def _plan(values: torch.Size, endmembers: torch.Size, transposed: bool) -> _Plan:
+    result = tuple(_result_shape(values, endmembers, transposed))
+    pixels, own = values[:-1], _own_axes(endmembers[:-2])
+    spread = None if endmembers[:own] == pixels[:own] else (*pixels[:own], *endmembers[own:])
+    return _Plan(result, spread, (math.prod(pixels), math.prod(pixels[own:]), *endmembers[-2:]))
+
+
+def run_kernel(
+    kernel: str, values: Tensor, endmembers: Tensor, out: Tensor | None, *more: native.Word
+) -> Tensor:
+    """One whose arguments are the fields of MixArgs and then `more`, into `out` or a new tensor."""
+    transposed = kernel == "mix_transposed"
+    if values.dtype is not endmembers.dtype or values.dtype not in native.FLOATS:
+        result_shape(values, endmembers, transposed)
+    result, spread, sizes = _plan(values.shape, endmembers.shape, transposed)
+    out = new_output(values, result) if out is None else out
+    if 0 in sizes:
         return out.zero_()
-    native.launch(kernel, *kernel_arguments(values, endmembers, out))
+    matrices = endmembers if spread is None else endmembers.expand(spread)
+    native.launch(kernel, values.contiguous(), matrices.contiguous(), out, *sizes, *more)
     return out
-
-
-def _run(abundances: Tensor, endmembers: Tensor) -> Tensor:
-    out = native.new_output(abundances, result_shape(abundances, endmembers))
-    return _fill("mix", abundances, endmembers, out)
-
-
-def _run_transposed(cube: Tensor, endmembers: Tensor) -> Tensor:
-    out = native.new_output(cube, result_shape(cube, endmembers, transposed=True))
-    return _fill("mix_transposed", cube, endmembers, out)
 
 
 def _check_out(abundances: Tensor, endmembers: Tensor, out: Tensor) -> None:
@@ -96,7 +107,7 @@ def _check_out(abundances: Tensor, endmembers: Tensor, out: Tensor) -> None:
 def _run_out(abundances: Tensor, endmembers: Tensor, out: Tensor) -> None:
     _check_out(abundances, endmembers, out)
     inputs = abundances, endmembers
-    native.write_into(out, inputs, lambda target: _fill("mix", *inputs, target))
+    native.write_into(out, inputs, partial(run_kernel, "mix", *inputs))
 
 
 def _outer_sums(weights: Tensor, spectra: Tensor, shape: torch.Size) -> Tensor:
@@ -126,7 +137,7 @@ def _backward_transposed(ctx: Any, gradient: Tensor) -> tuple[Tensor | None, Ten
 
 _mix = native.define(
     "mix(Tensor abundances, Tensor endmembers) -> Tensor",
-    _run,
+    lambda abundances, endmembers: run_kernel("mix", abundances, endmembers, None),
     lambda abundances, endmembers: abundances.new_empty(result_shape(abundances, endmembers)),
     _backward,
 )
@@ -135,7 +146,7 @@ _mix_out = native.define(
 )
 mix_transposed = native.define(
     "mix_transposed(Tensor cube, Tensor endmembers) -> Tensor",
-    _run_transposed,
+    lambda cube, endmembers: run_kernel("mix_transposed", cube, endmembers, None),
     lambda cube, endmembers: cube.new_empty(result_shape(cube, endmembers, transposed=True)),
     _backward_transposed,
 )

@@ -7,10 +7,12 @@ import torch
 from torch import Tensor
 
 from hsiforge import _core, checks, runtime
+from hsiforge.ops.memory import new_output
 
 _PRECISIONS = {torch.float32: "float32", torch.float64: "float64"}
 FLOATS = tuple(_PRECISIONS)
-_HUGE_PAGES_FROM = 4 << 20  # bytes
+# Asking whether one of these is a tensor takes ten times as long as looking here.
+_NUMBERS = frozenset([int, float, bool, list, tuple, type(None)])
 
 Word = Tensor | int | float | None
 
@@ -20,32 +22,29 @@ def launch(kernel: str, *arguments: Word) -> None:
 
     The first floating-point tensor sets the precision and device. Ops check shapes and dtypes.
     """
-    lead = next(a for a in arguments if isinstance(a, Tensor) and a.is_floating_point())
-    device = lead.device
-    words: list[int | float] = []
-    for argument in arguments:
-        if isinstance(argument, Tensor):
-            if argument.device != device:
-                raise ValueError(f"tensors must share a device, not {device} and {argument.device}")
-            if not argument.is_contiguous():
-                raise ValueError(f"{kernel} needs contiguous tensors")
-            words.append(argument.data_ptr())
-        else:
-            words.append(0 if argument is None else argument)
+    places = [
+        at
+        for at, each in enumerate(arguments)
+        if type(each) not in _NUMBERS and isinstance(each, Tensor)
+    ]
+    words: list[Any] = list(arguments)
+    for at in places:
+        if (lead := words[at]).dtype in _PRECISIONS:
+            break
+    on_cpu = lead.is_cpu
+    for at in places:
+        tensor = words[at]
+        if not (tensor.is_cpu if on_cpu else tensor.device == lead.device):
+            raise ValueError(f"tensors must share a device, not {lead.device} and {tensor.device}")
+        if not tensor.is_contiguous():
+            raise ValueError(f"{kernel} needs contiguous tensors")
+        words[at] = tensor.data_ptr()
     name = f"{kernel}_{_PRECISIONS[lead.dtype]}"
-    if lead.is_cpu:
+    if on_cpu:
         _core.run(runtime.backend(), name, words, torch.get_num_threads(), 0)
     else:
-        with torch.cuda.device(runtime.usable_device(device)):
+        with torch.cuda.device(runtime.usable_device(lead.device)):
             _core.run("cuda", name, words, 1, torch.cuda.current_stream().cuda_stream)
-
-
-def new_output(like: Tensor, shape: Sequence[int], dtype: torch.dtype | None = None) -> Tensor:
-    """An uninitialised tensor on `like`'s device that is quick to write for the first time."""
-    out = like.new_empty(shape, dtype=dtype)
-    if out.is_cpu and out.nbytes >= _HUGE_PAGES_FROM:
-        _core.advise_huge_pages(out.data_ptr(), out.nbytes)
-    return out
 
 
 def check_dtype(allowed: Sequence[torch.dtype] = FLOATS, /, **tensors: Tensor) -> None:
@@ -71,6 +70,8 @@ def origin_of(first_row: int, width: int) -> int:
 
 
 def _extent(tensor: Tensor) -> tuple[int, int]:
+    if tensor.is_contiguous():
+        return (start := tensor.data_ptr()), start + tensor.nbytes
     last = sum((size - 1) * step for size, step in zip(tensor.shape, tensor.stride(), strict=True))
     return tensor.data_ptr(), tensor.data_ptr() + (last + 1) * tensor.element_size()
 
@@ -109,7 +110,11 @@ def define(
     backward: Callable[..., Any] | None = None,
     setup: Callable[..., None] = keep_inputs,
 ) -> Any:
-    """Registers torch.ops.hsiforge.<name>. Without `backward`, asking for a gradient raises."""
+    """Registers torch.ops.hsiforge.<name>. Without `backward`, asking for a gradient raises.
+
+    Gives a function that calls the op, or the kernel itself where torch has nothing to record:
+    the way through its dispatcher takes longer than a small patch does.
+    """
     name, _, signature = schema.partition("(")
     qualified = f"hsiforge::{name}"
 
@@ -123,4 +128,27 @@ def define(
         torch.library.register_autograd(qualified, backward, setup_context=setup)
     elif "!" not in schema:  # torch has no autograd for ops that write in place
         torch.library.register_autograd(qualified, refuse)
-    return getattr(torch.ops.hsiforge, name).default
+    op = getattr(torch.ops.hsiforge, name).default
+
+    def call(*arguments: Any) -> Any:
+        return (kernel if _unobserved(arguments) else op)(*arguments)
+
+    call.op = op  # type: ignore[attr-defined]
+    return call
+
+
+def _unobserved(arguments: Sequence[Any]) -> bool:
+    """Whether these are plain tensors, with no gradient, compiler, tracer or transform at work."""
+    if torch.compiler.is_compiling():
+        return False
+    for each in arguments:
+        if type(each) not in _NUMBERS and (
+            type(each) is not Tensor or each.requires_grad or each.is_meta or each.is_neg()
+        ):
+            return False
+    return not (
+        torch._C._len_torch_dispatch_stack()
+        or torch._C._are_functorch_transforms_active()
+        or torch._C._get_tracing_state()
+        or torch._C._autograd._profiler_enabled()
+    )

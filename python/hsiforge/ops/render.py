@@ -11,6 +11,7 @@ from torch.nn.functional import pad
 
 from hsiforge import checks
 from hsiforge.ops import native
+from hsiforge.ops.memory import new_output
 
 MAX_LAYERS = 4
 MAX_WIDTH = 64
@@ -92,7 +93,7 @@ def _shape(
 def _run(*arguments: Any) -> Tensor:
     *inputs, weights, height, width, seed, truncation, min_purity, widths, slopes = arguments[:13]
     first_row = arguments[13] if len(arguments) > 13 else 0  # torch leaves out a default
-    out = native.new_output(weights, _shape(*arguments))
+    out = new_output(weights, _shape(*arguments))
     if out.numel():
         unused = [0] * (MAX_LAYERS - len(slopes))
         native.launch(

@@ -5,6 +5,7 @@ from torch import Tensor
 
 from hsiforge import checks
 from hsiforge.ops import native
+from hsiforge.ops.memory import new_output
 
 
 def _check(abundances: Tensor, control: Tensor, warp: Tensor) -> None:
@@ -17,7 +18,7 @@ def _check(abundances: Tensor, control: Tensor, warp: Tensor) -> None:
 
 def _run(abundances: Tensor, control: Tensor, warp: Tensor) -> Tensor:
     _check(abundances, control, warp)
-    out = native.new_output(abundances, abundances.shape)
+    out = new_output(abundances, abundances.shape)
     if out.numel():
         inputs = abundances.contiguous(), control.contiguous(), warp.contiguous()
         native.launch("scale", *inputs, out, out.numel() // len(warp), len(warp))

@@ -10,6 +10,7 @@ from torch import Tensor
 from hsiforge import checks
 from hsiforge.arrays import ArrayLike, as_floats, in_kind
 from hsiforge.ops import native
+from hsiforge.ops.memory import new_output
 
 MAX_AXES = 6
 _PIECE = 1 << 15  # elements
@@ -60,7 +61,7 @@ def _run_gradient(x: Tensor, upstream: Tensor, dims: Sequence[int]) -> Tensor:
     words = _axis_words(x, dims)
     native.check_dtype(x=x, upstream=upstream)
     checks.shape("upstream", upstream)
-    gradient = native.new_output(x, x.shape)
+    gradient = new_output(x, x.shape)
     if x.numel():
         native.launch("total_variation_gradient", x.contiguous(), upstream, gradient, *words)
     return gradient

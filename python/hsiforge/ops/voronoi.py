@@ -7,6 +7,7 @@ from torch import Tensor
 
 from hsiforge import checks
 from hsiforge.ops import native
+from hsiforge.ops.memory import new_output
 
 
 def _shape(sites: Tensor, height: int, width: int, materials: int, square: int) -> list[int]:
@@ -19,7 +20,7 @@ def _shape(sites: Tensor, height: int, width: int, materials: int, square: int) 
 
 
 def _run(sites: Tensor, height: int, width: int, materials: int, square: int) -> Tensor:
-    out = native.new_output(sites, _shape(sites, height, width, materials, square), torch.float32)
+    out = new_output(sites, _shape(sites, height, width, materials, square), torch.float32)
     if out.numel():
         native.launch("voronoi", sites.contiguous(), out, *out.shape, square)
     return out

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 from matplotlib.axes import Axes
 
-from hsiforge.io.layouts import Values
+from hsiforge.arrays import Values
 from hsiforge.scene import Scene
 
 _RED_GREEN_BLUE = np.array([650.0, 550.0, 460.0])  # nm

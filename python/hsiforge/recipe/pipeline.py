@@ -30,15 +30,26 @@ class Inputs:
 
 
 class Pipeline:
-    def __init__(self, settings: Settings, inputs: Inputs, job: Job, may_fuse_noise: bool) -> None:
+    def __init__(
+        self,
+        settings: Settings,
+        inputs: Inputs,
+        job: Job,
+        may_fuse_noise: bool,
+        abundances: tuple[Tensor, Tensor] | None = None,
+    ) -> None:
+        """`abundances` are the maps and their mask, if those are made already."""
         self._settings, self._inputs, self._job = settings, inputs, job
         materials = len(inputs.materials.names)
-        self._abundances, self._mask = settings.abundances.make(job, materials, inputs.maps)
+        self._abundances, self._mask = abundances or settings.abundances.make(
+            job, materials, inputs.maps
+        )
         self._own_maps = settings.endmembers.maps(job, materials)
         is_hapke = isinstance(settings.mixing, Hapke)
         self._angles = settings.geometry.make(job, inputs.terrain) if is_hapke else None
         fused = may_fuse_noise and isinstance(settings.endmembers, Learned)
-        self._fused_snr = settings.sensor.plain_snr if fused else None
+        snr = settings.sensor.plain_snr if fused else None
+        self._fused_snr = snr if snr is None or job.snr is None else job.snr
 
     def whole(self) -> Scene:
         return self._strip(slice(0, self._job.size[0]))

@@ -139,16 +139,25 @@ class Recipe:
         on_host = torch.tensor(numbers)
         scenes = on_host.to(runtime.usable_device(device))
         drawn = {name: each.drawn(name, on_host, self.seed) for name, each in self._ranges.items()}
-        parts: Iterable[tuple[Settings, Tensor]] = [(self._base, scenes)]
-        if drawn:
-            parts = ((self._with(drawn, at), scene) for at, scene in enumerate(scenes.split(1)))
+        job = Job(scenes, self.seed, self.size, snr=drawn.get("sensor.snr"))
+        return self._divided(job, drawn), {
+            name: values.to(job.device) for name, values in drawn.items()
+        }
+
+    def _divided(self, job: Job, drawn: dict[str, Tensor]) -> Iterator[Pipeline]:
         # Judged on the recipe and not on a scene's draws, so that all scenes go one way.
         fuse = isinstance(self._base.mixing, Linear) and "sensor.photon_fraction" not in drawn
-        pipelines = (
-            Pipeline(own, self._inputs, Job(part, self.seed, self.size), fuse)
-            for own, part in parts
-        )
-        return pipelines, {name: values.to(scenes.device) for name, values in drawn.items()}
+        if drawn.keys() <= {"sensor.snr"}:
+            yield Pipeline(self._base, self._inputs, job, fuse)
+            return
+        shared = None
+        if not any(name.startswith("abundances.") for name in drawn):
+            shared = self._base.abundances.make(job, len(self.names), self._inputs.maps)
+        for at, scene in enumerate(job.scenes.split(1)):
+            own = shared and (shared[0][at : at + 1], shared[1][at : at + 1])
+            yield Pipeline(
+                self._with(drawn, at), self._inputs, Job(scene, self.seed, self.size), fuse, own
+            )
 
     def _with(self, drawn: dict[str, Tensor], at: int) -> Settings:
         return Settings.checked(ranges.filled(self._given, lambda name, _: drawn[name][at].item()))

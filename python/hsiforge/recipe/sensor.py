@@ -91,7 +91,8 @@ class Sensor(Table):
         if self.snr is None:
             return scenes
         cube = scenes.cube
-        kind = self.snr, self.photon_fraction, self._alive(job, cube.shape[-1]), first_row
+        snr = self.snr if job.snr is None else job.snr
+        kind = snr, self.photon_fraction, self._alive(job, cube.shape[-1]), first_row
         sigma = noise.add_noise(cube, levels or self.levels(cube), job.scenes, job.seed, *kind)
         return scenes.replace(noise_sigma=sigma)
 

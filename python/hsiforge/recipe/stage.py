@@ -78,8 +78,8 @@ class Job:
     seed: int
     size: tuple[int, int]
     first_row: int = 0  # of the strip at hand
-    snr: float | None = None  # of white noise, for a render to add
-    power: Tensor | None = None  # [N], that it is relative to; None for the strip's own
+    snr: float | Tensor | None = None  # in place of the sensor's; one for each scene in a tensor
+    power: Tensor | None = None  # [N], that a render's noise is relative to, if not its own
 
     @property
     def device(self) -> torch.device:

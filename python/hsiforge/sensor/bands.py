@@ -4,15 +4,12 @@ import math
 from typing import Any
 
 import numpy as np
-import numpy.typing as npt
 import torch
 
-from hsiforge.arrays import ArrayLike, as_floats, as_tensor, in_kind
+from hsiforge.arrays import ArrayLike, Floats, as_floats, as_tensor, in_kind
 from hsiforge.ops.mix import mix
 
 SIGMAS_PER_FWHM = 2 * math.sqrt(2 * math.log(2))
-
-Floats = npt.NDArray[np.float64]
 
 
 def resample(

@@ -38,9 +38,14 @@ def linear_power(weights: Tensor, products: Tensor) -> Tensor:
     return mix_transposed(mix(weights, products), weights[..., None, :])
 
 
-def sigma_at(snr: float, power: Tensor) -> Tensor:
-    """The standard deviation of noise `snr` dB below a mean squared value."""
-    return torch.sqrt(power * 10 ** (-checks.number("snr", snr, *SNR_LIMITS) / 10))
+def sigma_at(snr: float | Tensor, power: Tensor) -> Tensor:
+    """The standard deviation of noise `snr` dB below mean squared values [N, ...]. A tensor holds a
+    ratio for each scene."""
+    ratios = snr.tolist() if isinstance(snr, Tensor) else [snr]
+    factors = [10 ** (-checks.number("snr", each, *SNR_LIMITS) / 10) for each in ratios]
+    if not isinstance(snr, Tensor):
+        return torch.sqrt(power * factors[0])
+    return torch.sqrt(power * power.new_tensor(factors).view(-1, *[1] * (power.ndim - 1)))
 
 
 def row_levels(cube: Tensor, per_band: bool, with_signal: bool) -> list[Tensor]:
@@ -55,7 +60,7 @@ def add_noise(
     levels: Sequence[Tensor],
     scenes: Tensor,
     seed: int,
-    snr: float | Sequence[float],
+    snr: float | Sequence[float] | Tensor,
     photon_fraction: float = 0.0,
     alive: Tensor | None = None,
     first_row: int = 0,

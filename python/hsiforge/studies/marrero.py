@@ -107,7 +107,7 @@ def _crater(size: int, run: int) -> _Image:
     """Large pure units that follow the topography: floor, wall and plain."""
     recipe, scenes = Recipe.load("crater", size=size), torch.tensor([run])
     materials, table, bowl = recipe.scene(0), _table(recipe), terrain.bowl(size)
-    assert materials.albedos is not None
+    assert materials.endmembers is not None
     wobble = gaussian_fields(scenes, 0, draw.Stage.FIELD, (size, size), 3, size / 16)[0]
     depth = (bowl / bowl.min())[..., None]
     units = -(depth - torch.tensor([0.9, 0.45, 0.0])).square() * 40 + wobble

@@ -44,7 +44,7 @@ class _Network:
         # Spatial dropout is a factor on each image's channel, so it can act on the next weights.
         weights = self.second * self._kept(len(images), _FILTERS, dropout)[:, None]
         hidden = (weights @ hidden.flatten(2)).unflatten(2, images.shape[1:3])
-        factors = _SHARPNESS * self._kept(*hidden.shape[:2], dropout)[..., None, None]
+        factors = _SHARPNESS * self._kept(len(images), len(self.second), dropout)[..., None, None]
         return (_normalised(hidden, self.norms[1]) * factors).softmax(1)
 
     def _kept(self, images: int, channels: int, dropout: bool) -> Tensor:

@@ -9,7 +9,7 @@ from torch.nn.functional import pad
 
 from hsiforge import checks
 from hsiforge.arrays import ArrayLike
-from hsiforge.ops.native import new_output
+from hsiforge.ops.memory import new_output
 from hsiforge.ops.nmf import BAND_PADDING, nmf_
 from hsiforge.unmix.abundances import fcls
 from hsiforge.unmix.cloud import Cloud

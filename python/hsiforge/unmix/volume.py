@@ -10,9 +10,8 @@ import torch
 from torch import Tensor
 
 from hsiforge import checks
-from hsiforge.arrays import ArrayLike
+from hsiforge.arrays import ArrayLike, Floats
 from hsiforge.ops.least_squares import least_squares
-from hsiforge.sensor.bands import Floats
 from hsiforge.unmix.abundances import fcls
 from hsiforge.unmix.cloud import Cloud, extremes
 

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from hsiforge.io.layouts import Values
+from hsiforge.arrays import Values
 
 
 def normalize(M: Values) -> Values:

@@ -4,9 +4,9 @@ from collections.abc import Callable
 
 import numpy as np
 
+from hsiforge.arrays import Values
 from hsiforge.dropin.pysptools import util
 from hsiforge.dropin.pysptools.abundance_maps import amaps
-from hsiforge.io.layouts import Values
 
 __all__ = ["FCLS", "NNLS", "UCLS", "amaps"]
 
@@ -21,21 +21,21 @@ class _Mapper:
         """Pixels outside `mask` are 0, and the maps are then float64."""
         cube, spectra = util.as_cube(M, normalize), util.normalize(U) if normalize else U
         if mask is None:
-            self.amap = type(self)._solve(cube, spectra)
+            self.amap = self._solve(cube, spectra)
         else:
             inside = np.reshape(mask, cube.shape[:2]) == 1
             self.amap = np.zeros((*inside.shape, len(U)))
-            self.amap[inside] = type(self)._solve(cube[inside], spectra)
+            self.amap[inside] = self._solve(cube[inside], spectra)
         return self.amap
 
 
 class FCLS(_Mapper):
-    _solve = amaps.FCLS
+    _solve = staticmethod(amaps.FCLS)
 
 
 class NNLS(_Mapper):
-    _solve = amaps.NNLS
+    _solve = staticmethod(amaps.NNLS)
 
 
 class UCLS(_Mapper):
-    _solve = amaps.UCLS
+    _solve = staticmethod(amaps.UCLS)

@@ -2,9 +2,9 @@
 
 import numpy as np
 
+from hsiforge.arrays import Values
 from hsiforge.dropin.pysptools import util
 from hsiforge.dropin.pysptools.eea import nfindr
-from hsiforge.io.layouts import Values
 
 __all__ = ["NFINDR", "nfindr"]
 

@@ -4,8 +4,7 @@ import numpy as np
 import torch
 
 from hsiforge import checks
-from hsiforge.arrays import as_tensor
-from hsiforge.io.layouts import Values
+from hsiforge.arrays import Values, as_tensor
 from hsiforge.unmix.cloud import Cloud
 from hsiforge.unmix.extraction import largest_simplex
 

@@ -1,0 +1,65 @@
+import re
+import runpy
+import sys
+from pathlib import Path
+
+import pytest
+
+import hsiforge as hf
+
+EXAMPLES = Path(__file__).parents[2] / "examples"
+
+
+@pytest.fixture
+def example(command, monkeypatch, capsys):
+    def run(name, *arguments):
+        monkeypatch.setattr(sys, "argv", [name, *map(str, arguments)])
+        runpy.run_path(EXAMPLES / f"{name}.py", run_name="__main__")
+        return capsys.readouterr().out
+
+    return run
+
+
+def errors(printed):
+    return [float(figure) for figure in re.findall(r"RMSE ([\d.]+)", printed)]
+
+
+def test_benchmark_from_envi(example, data):
+    small = "--count", 1, "--size", 32, "--epochs", 2
+    printed = example(
+        "benchmark_from_envi",
+        data / "scenes/samson/envi/samson_1.img.hdr",
+        "--materials",
+        3,
+        "-o",
+        "out",
+        *small,
+    )
+    assert printed.count("failed: 0") == 12 and Path("out/scores.html").exists()
+    assert hf.read_scene("out/hysupp/truncation-0.7-0.mat").cube.shape == (32, 32, 156)
+
+
+def test_train_on_stream(example, data):
+    network, fcls = errors(
+        example("train_on_stream", data / "scenes/jasper/palsson/Jasper.mat", "--steps", 250)
+    )
+    assert network < fcls
+
+
+def test_minerals_from_reflectance(example, command):
+    command("generate", "regolith", "--size", 32, "-o", "mars.zarr")
+    for name in "mars.npz", "mars.tif":
+        command("export", "mars.zarr", "-o", name)
+    printed = example(
+        "minerals_from_reflectance",
+        "mars.npz",
+        "mars.npz",
+        "mars_endmembers.csv",
+        "-o",
+        "found.tif",
+    )
+    assert errors(printed)[0] < 0.02 and hf.io.read_abundances("found_abundances.tif").shape == (
+        32,
+        32,
+        3,
+    )

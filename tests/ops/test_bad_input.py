@@ -1,0 +1,123 @@
+"""Every op, called directly with arguments that are a little wrong, answers or raises."""
+
+import contextlib
+import random
+
+import pytest
+import torch
+
+from helpers import random_layers, simplex
+from hsiforge.ops import render
+from replay import DEVICES
+
+
+def calls():
+    rand, scenes, maps = torch.rand, torch.tensor([1, 2]), simplex(2, 5, 7, 3)
+    cube, spectra, terms = rand(2, 5, 7, 19), rand(3, 19), rand(6, 2, 5, 7)
+    angles = [*(60 * rand(5, 7) for _ in range(3)), *[None] * 5, [0.3] * 8, 1993, False]
+    texture = render.pack_texture(1 + rand(3, 2), 0.4 * rand(3, 2, 4))
+    network = (
+        render.pack_weights(random_layers(3, [5, 4, 19])),
+        5,
+        7,
+        1,
+        0.7,
+        0.8,
+        [5, 4, 19],
+        [0.2, 1.0],
+    )
+    return {
+        "add_noise_": (cube, rand(2, 19), rand(2, 19), scenes, 1, 4),
+        "automaton": (maps, scenes, 1, 2, 6, 0.2, 0.5, 3, 4),
+        "blur": (cube, rand(5), 1),
+        "draw": (scenes, 1, 16, 70, 2, 0.5),
+        "hapke": (cube, terms, 1981, True, False),
+        "hapke_gradient": (cube, terms, rand(2, 5, 7, 19), 2002, False, True),
+        "hapke_mix": (maps, spectra, terms, 1981, True),
+        "hapke_out": (cube, terms, 1993, True, True, rand(2, 5, 7, 19)),
+        "hapke_terms": (rand(0), *angles),
+        "hapke_terms_gradient": (rand(6, 5, 7), 1, *angles),
+        "least_squares": (rand(9, 3).double(), torch.eye(3).double(), True),
+        "mix": (maps, spectra),
+        "mix_out": (maps, rand(2, 5, 7, 3, 19), cube),
+        "mix_transposed": (cube, spectra),
+        "moments": (rand(40, 19), rand(19), 1.0),
+        "nmf_": (rand(40, 16), rand(3, 16), simplex(40, 3), 9.0, 0.1),
+        "render": (maps, rand(2, 5, 7, 3), rand(2, 19), scenes, texture, *network, 4),
+        "scale": (maps, rand(3, 3, 3), rand(3)),
+        "total_variation": (cube, [1, 3]),
+        "total_variation_gradient": (cube, rand(()), [0, 2]),
+        "voronoi": (torch.randint(3, (2, 2, 2, 3)), 5, 7, 3, 4),
+    }
+
+
+def spoiled(value, others, choose):
+    if isinstance(value, list):
+        return choose(
+            [value[:-1], [*value, value[0]], [spoiled(value[0], others, choose), *value[1:]]]
+        )
+    if isinstance(value, bool) or value is None:
+        return not value if value is not None else choose(others)
+    if isinstance(value, int):
+        return choose([-1, 0, 1, value + 1, 31, 33, 2**40, 2**63 - 1, -(2**63)])
+    if isinstance(value, float):
+        return choose([-1.0, 0.0, 1e30, torch.nan, torch.inf])
+    extremes = (
+        [torch.nan, torch.inf, -torch.inf, -1, 1e38] if value.is_floating_point() else [-1, 2**62]
+    )
+    changes = [
+        *[lambda: value.where(torch.rand(value.shape) < 0.7, choose(extremes))] * 3,
+        lambda: value.to(choose([torch.float64, torch.float16, torch.int32, torch.bool])),
+        lambda: torch.stack([value, value], -1)[..., 0],
+        lambda: torch.cat([value.new_zeros(1), value.flatten()])[1:].view(value.shape),
+        lambda: value[None],
+        lambda: choose(others),
+    ]
+    if value.ndim and value.numel():
+        axis = choose(range(value.ndim))
+        changes += [
+            lambda: value.narrow(axis, 0, choose([0, 1, value.shape[axis] - 1])),
+            lambda: value.narrow(axis, 0, 1).expand(value.shape),
+        ]
+    return choose(changes)()
+
+
+def test_every_op_is_here():
+    registered = {
+        name for name in torch._C._dispatch_get_all_op_names() if name.startswith("hsiforge::")
+    }
+    assert registered == {f"hsiforge::{name}" for name in calls()}
+
+
+# The emulators are slow, so the CUDA code gets these calls only under the sanitizers.
+QUICK = [name for name in DEVICES if not name.startswith(("qemu", "emulated"))]
+
+
+@pytest.mark.parametrize("device", QUICK, indirect=True)
+@pytest.mark.parametrize("name", calls())
+def test_wrong_arguments_never_crash(device, request, name):
+    backend = request.node.callspec.params["device"]
+    tries = 40 if backend.startswith("sanitized") else 200
+    choose, op, valid = (
+        random.Random(f"{name} {backend}").choice,
+        getattr(torch.ops.hsiforge, name),
+        calls()[name],
+    )
+
+    def call(arguments):
+        return op(
+            *(each.to(device) if isinstance(each, torch.Tensor) else each for each in arguments)
+        )
+
+    def fresh():
+        return [each.clone() if isinstance(each, torch.Tensor) else each for each in valid]
+
+    before = call(fresh())
+    for _ in range(tries):
+        arguments = fresh()
+        tensors = [each for each in arguments if isinstance(each, torch.Tensor)]
+        for at in {choose(range(len(arguments))) for _ in range(choose([1, 1, 2]))}:
+            arguments[at] = spoiled(arguments[at], tensors, choose)
+        with contextlib.suppress(ValueError, TypeError, RuntimeError):
+            call(arguments)
+    torch.testing.assert_close(call(fresh()), before, rtol=0, atol=0, equal_nan=True)
