@@ -27,9 +27,7 @@ def archive_cases(work, recipe, path):
 
     def write():
         shutil.rmtree(path, ignore_errors=True)
-        archive = hf.write_archive(recipe, path, count, device=work.device, progress=False)
-        os.sync()
-        return archive
+        return hf.write_archive(recipe, path, count, device=work.device, progress=False)
 
     step = write().arrays["cube"].scenes
     ready = {name: values.numpy() for name, values in recipe.scenes(range(step)).fields().items()}
@@ -41,10 +39,17 @@ def archive_cases(work, recipe, path):
         arrays = {name: group[name].with_config({"write_empty_chunks": True}) for name in ready}
         for first, name in itertools.product(range(0, count, step), ready):
             arrays[name][first : first + step] = ready[name]
-        os.sync()
 
     peers = {"zarr, ready-made": write_ready_made}
-    yield Case(f"write {count} scenes of {label}", write, peers, tuple(peers), rounds=5)
+    yield Case(f"write {count} of {label}", write, peers, tuple(peers), rounds=5)
+    peers = {"zarr, ready-made": lambda: (write_ready_made(), os.sync())}
+    yield Case(
+        f"write {count} of {label}, and sync",
+        lambda: (write(), os.sync()),
+        peers,
+        tuple(peers),
+        rounds=3,
+    )
     archive, group, places = write(), zarr.open_group(path, mode="r"), itertools.count(0, 37)
     arrays = [group[name] for name in ready]
     peers = {"zarr": lambda: [array[index] for index in [next(places) % count] for array in arrays]}

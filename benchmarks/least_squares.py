@@ -36,4 +36,7 @@ def cases(work):
             f"FCLS, float64, {materials} materials",
             lambda given=(cube, endmembers): hf.unmix.fcls(*given),
             peers,
+            agree=lambda found, wanted: (
+                (found - wanted.cpu()).abs().max() < 1e-3
+            ),  # SPAMS is not exact
         )

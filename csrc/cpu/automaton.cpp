@@ -116,12 +116,14 @@ class Wavefront {
     };
     const auto anywhere = [&](i32 v) __attribute__((always_inline)) {
       const Int x = lanes + v * kLanes<i32>;
-      choose(v, locate(row, x), [&](Int place) { return neighbour_at(rule, place, row, x, locate); });
+      choose(v, locate(row, x),
+             [&](Int place) { return neighbour_at(rule, place, row, x, locate); });
     };
     i32 v = 0;
     const i32 last = vectors_ - 1;
     if (kLanes<i32> >= 8 && radius == 1) {
-      // Away from the row's ends each of the eight neighbours is a fixed way off, and a shuffle finds it.
+      // Away from the row's ends each of the eight neighbours is a fixed way off, and a shuffle
+      // finds it.
       const Int one = splat<Int>(1);
       const Int ways = neighbour_at(rule, lanes & 7, row, one, locate) - locate(row, one);
       anywhere(v++);
@@ -139,7 +141,8 @@ class Wavefront {
     if constexpr (kWideSize > kPackSize) {
       // Two cells of one pack each share their arithmetic and their store.
       const auto pair = [&](const i32* places) __attribute__((always_inline)) {
-        return join(load<Pack>(from + static_cast<u32>(places[x])), load<Pack>(from + static_cast<u32>(places[x + 1])));
+        return join(load<Pack>(from + static_cast<u32>(places[x])),
+                    load<Pack>(from + static_cast<u32>(places[x + 1])));
       };
       if (cell == kPackSize) {
         _Pragma("GCC unroll 4") for (; x + 2 <= width; x += 2) {

@@ -61,12 +61,14 @@ HD void invert(const Inverse<Simd<T>, Degree> inverse, const T* from, T* to, i64
     });
     const auto advance = [&](bool first) __attribute__((always_inline)) {
       decltype(V{} > V{}) moving{};
-      for (i64 v = 0; v < vectors; ++v) inverse.advance(roots[v], first), moving |= roots[v].moving();
+      for (i64 v = 0; v < vectors; ++v)
+        inverse.advance(roots[v], first), moving |= roots[v].moving();
       return any(moving);
     };
     bool moving = true;
     UNROLL for (int step = 0; step < kFewestNewtonSteps; ++step) moving = advance(true);
-    for (int step = kFewestNewtonSteps; moving && step < kMostNewtonSteps; ++step) moving = advance(false);
+    for (int step = kFewestNewtonSteps; moving && step < kMostNewtonSteps; ++step)
+      moving = advance(false);
     for_vectors<T>(count,
                    [&](i64 i, i64 n) { store_up_to(to + i, roots[i / kLanes<T>].albedo(), n); });
   }
@@ -89,7 +91,8 @@ template <class T>
 void hapke_albedo(const HapkeArgs<T>& args, const Launch& launch) {
   const auto invert_all = [&]<int Degree>() {
     for_runs(args, launch, [&](Run run, const Surface<Simd<T>>& surface) {
-      invert<T>(Inverse<Simd<T>, Degree>(surface), args.values + run.first, args.out + run.first, run.size, args.clip);
+      invert<T>(Inverse<Simd<T>, Degree>(surface), args.values + run.first, args.out + run.first,
+                run.size, args.clip);
     });
   };
   args.year == 1981 ? invert_all.template operator()<4>() : invert_all.template operator()<6>();
@@ -129,6 +132,7 @@ void hapke_mix(const HapkeMixArgs<T>& args, const Launch& launch) {
           T* out = mix.out + pixel * mix.bands;
           if (!args.areal) {
             for_vectors<T>(mix.bands, [&](i64 i, i64 n) {
+              __builtin_prefetch(out + rows * mix.bands + i, 1);  // which the next mixing will fill
               store_up_to(out + i, surface.reflectance(mixed_albedo(load_up_to<V>(out + i, n))), n);
             });
             continue;

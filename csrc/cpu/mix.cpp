@@ -41,7 +41,8 @@ void mix_range(const MixArgs<T> args, i64 pixel, i64 end) {
   }
 }
 
-// A spectrum's products with several endmembers, which share its loads and hide each other's latency.
+// A spectrum's products with several endmembers, which share its loads and hide each other's
+// latency.
 template <class V, int Count, class T>
 HD void dot_products(const T* spectrum, const T* endmembers, T* out, i64 bands) {
   constexpr int lanes = sizeof(V) / sizeof(T);
@@ -51,12 +52,14 @@ HD void dot_products(const T* spectrum, const T* endmembers, T* out, i64 bands) 
     UNROLL for (int m = 0; m < Count; ++m) to[m] += values * load<V>(endmembers + m * bands + band);
   };
   i64 band = 0;
-  for (; band + 2 * lanes <= bands; band += 2 * lanes) add(sums[0], band), add(sums[1], band + lanes);
+  for (; band + 2 * lanes <= bands; band += 2 * lanes)
+    add(sums[0], band), add(sums[1], band + lanes);
   if (band + lanes <= bands) add(sums[0], band), band += lanes;
   T totals[Count];
   UNROLL for (int m = 0; m < Count; ++m) totals[m] = sum_lanes(sums[0][m] + sums[1][m]);
   for (; band < bands; ++band) {
-    UNROLL for (int m = 0; m < Count; ++m) totals[m] += spectrum[band] * endmembers[m * bands + band];
+    UNROLL for (int m = 0; m < Count; ++m) totals[m] +=
+        spectrum[band] * endmembers[m * bands + band];
   }
   UNROLL for (int m = 0; m < Count; ++m) out[m] = totals[m];
 }
@@ -68,8 +71,10 @@ void mix_transposed_range(const MixArgs<T> args, i64 pixel, i64 end) {
     const T *spectrum = args.input + pixel * bands, *endmembers = endmembers_of(args, pixel);
     T* out = args.out + pixel * materials;
     i64 m = 0;
-    for (; m + 4 <= materials; m += 4) dot_products<V, 4>(spectrum, endmembers + m * bands, out + m, bands);
-    for (; m + 2 <= materials; m += 2) dot_products<V, 2>(spectrum, endmembers + m * bands, out + m, bands);
+    for (; m + 4 <= materials; m += 4)
+      dot_products<V, 4>(spectrum, endmembers + m * bands, out + m, bands);
+    for (; m + 2 <= materials; m += 2)
+      dot_products<V, 2>(spectrum, endmembers + m * bands, out + m, bands);
     if (m < materials) dot_products<V, 1>(spectrum, endmembers + m * bands, out + m, bands);
   }
 }

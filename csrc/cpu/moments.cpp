@@ -8,12 +8,15 @@ namespace {
 
 using V = Simd<float>;
 constexpr int kWide = kLanes<float>;
+constexpr int kLinesPerTile = 14;  // enough for the next run at 200 bands in double
 static_assert(kMomentPadding % kWide == 0 && kMomentPadding % kTileRows == 0);
 
-[[gnu::noinline]] void add_products(const float* run, i64 depth, i64 used, i64 side, double* out) {
+[[gnu::noinline]] void add_products(const float* run, i64 depth, i64 used, i64 side, double* out,
+                                    Ahead ahead) {
   for_column_tiles(divide_up(used, kWide), [&]<int Vectors>(i64 first) {
     const i64 column = first * kWide;
     for (i64 row = 0; row < lesser(used, column + Vectors * kWide); row += kTileRows) {
+      ahead.fetch(kLinesPerTile);
       V sums[kTileRows][Vectors] = {};
       accumulate_tile(sums, run + row, 1, side, run + column, side, depth);
       float tile[kTileRows][Vectors * kWide];
@@ -44,7 +47,9 @@ void moments(const MomentArgs<T>& given, const Launch& launch) {
         for (i64 band = 0; band < args.bands; ++band) row[band] = centred(args, first + k, band);
         for (i64 band = args.bands; band < side; ++band) row[band] = centred(args, first + k, band);
       }
-      add_products(runs[thread], depth, args.bands + 1, side, args.out + piece * side * side);
+      const Ahead next(args.spectra + (first + depth) * args.bands,
+                       lesser(depth, end - first - depth) * args.bands);
+      add_products(runs[thread], depth, args.bands + 1, side, args.out + piece * side * side, next);
     }
   });
 }

@@ -11,8 +11,9 @@ using V = Simd<float>;
 constexpr int kWide = kLanes<float>, kRows = 4;
 
 // out[m, :] += the sum over the run of shares[k, m] * values[k, :], for `columns` in whole vectors.
-[[gnu::noinline]] void add_weighted(const float* shares, const float* values, i64 stride, i64 columns,
-                                    i64 depth, i64 materials, float* out, i64 out_stride) {
+[[gnu::noinline]] void add_weighted(const float* shares, const float* values, i64 stride,
+                                    i64 columns, i64 depth, i64 materials, float* out,
+                                    i64 out_stride) {
   for (i64 m = 0; m < materials; m += kRows) {
     for_column_tiles(divide_up(columns, kWide), [&]<int Vectors>(i64 first) {
       V sums[kRows][Vectors] = {};
@@ -20,7 +21,8 @@ constexpr int kWide = kLanes<float>, kRows = 4;
       UNROLL for (int r = 0; r < kRows; ++r) {
         if (m + r >= materials) break;
         float* to = out + (m + r) * out_stride + first * kWide;
-        UNROLL for (int v = 0; v < Vectors; ++v) store(to + v * kWide, load<V>(to + v * kWide) + sums[r][v]);
+        UNROLL for (int v = 0; v < Vectors; ++v)
+            store(to + v * kWide, load<V>(to + v * kWide) + sums[r][v]);
       }
     });
   }
@@ -39,7 +41,8 @@ void nmf(const NmfArgs& args, const Launch& launch) {
       const i64 run = lesser<i64>(kNmfRun, end - first);
       const float* spectra = args.spectra + first * bands;
       float* shares = args.shares + first * materials;
-      mix_transposed_pixels<float>({spectra, args.endmembers, fits, run, run, materials, bands}, 0, run);
+      mix_transposed_pixels<float>({spectra, args.endmembers, fits, run, run, materials, bands}, 0,
+                                   run);
       mix_pixels<float>({shares, args.gram, models, run, run, materials, materials}, 0, run);
       for_vectors<float>(run * materials, [&](i64 i, i64 count) {
         const auto part = [&](const float* from) { return load_up_to<V>(from + i, count); };
@@ -51,7 +54,8 @@ void nmf(const NmfArgs& args, const Launch& launch) {
         });
       }
       add_weighted(padded[0], spectra, bands, bands, run, materials, out, stride);
-      add_weighted(padded[0], padded[0], kMaxMaterials, materials, run, materials, out + bands, stride);
+      add_weighted(padded[0], padded[0], kMaxMaterials, materials, run, materials, out + bands,
+                   stride);
     }
   });
 }

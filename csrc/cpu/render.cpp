@@ -27,10 +27,12 @@ struct Members {
 
 // Runs `layer` on x[row, k] and calls emit(row, first output, values) for each vector of results.
 template <i64 RowStride, i64 DepthStride, class Emit>
-HD void apply_layer(const Layer layer, const float* x, int rows, Emit emit) {
+HD void apply_layer(const Layer layer, const float* x, int rows, Ahead& given, Emit emit) {
+  Ahead ahead = given;
   for_column_tiles(divide_up(layer.outputs, kWide), [&]<int Vectors>(i64 first) {
     const i64 column = first * kWide;
     for (int row = 0; row < rows; row += kTileRows) {
+      ahead.fetch(2);
       V sums[kTileRows][Vectors];
       UNROLL for (int r = 0; r < kTileRows; ++r) {
         UNROLL for (int v = 0; v < Vectors; ++v) sums[r][v] =
@@ -45,19 +47,22 @@ HD void apply_layer(const Layer layer, const float* x, int rows, Emit emit) {
       }
     }
   });
+  given = ahead;
 }
 
 template <i64 RowStride, i64 DepthStride>
 [[gnu::noinline]] void hidden_layer(const Layer& layer, const float* x, int rows, float* to) {
-  apply_layer<RowStride, DepthStride>(layer, x, rows, [=](int row, i64 column, V values) {
+  Ahead none(x, 0);
+  apply_layer<RowStride, DepthStride>(layer, x, rows, none, [=](int row, i64 column, V values) {
     store(to + row * kActivationStride + column, values);
   });
 }
 
 [[gnu::noinline]] void output_layer(const Layer& layer, const float* x, int rows,
-                                    const u32* targets, const float* shares, float* sums) {
+                                    const u32* targets, const float* shares, float* sums,
+                                    Ahead& ahead) {
   const i64 stride = layer.stride;
-  apply_layer<kActivationStride, 1>(layer, x, rows, [=](int row, i64 column, V values) {
+  apply_layer<kActivationStride, 1>(layer, x, rows, ahead, [=](int row, i64 column, V values) {
     float* sum = sums + targets[row] * stride + column;
     store(sum, load<V>(sum) + shares[row] * values);
   });
@@ -129,7 +134,7 @@ void draw_batch(const RenderArgs& args, i64 scene, int material, const Word* pix
 
 // Adds one material's spectra to sums[row, :] for its members.
 void add_material(const RenderArgs& args, i64 scene, i64 first_pixel, int material,
-                  const Members& members, float* sums) {
+                  const Members& members, float* sums, Ahead& ahead) {
   const Network& network = args.network;
   V inputs[kMaxWidth][kBatchVectors];
   alignas(64) float activations[2][kBatch * kActivationStride];
@@ -149,7 +154,7 @@ void add_material(const RenderArgs& args, i64 scene, i64 first_pixel, int materi
       if (index + 1 < network.layers) {
         hidden_layer<kActivationStride, 1>(layer, x, rows, activations[index % 2]);
       } else {
-        output_layer(layer, x, rows, members.rows + first, members.shares + first, sums);
+        output_layer(layer, x, rows, members.rows + first, members.shares + first, sums, ahead);
       }
     }
   }
@@ -190,10 +195,11 @@ void render(const RenderArgs& args, const Launch& launch) {
     const bool apart = !args.abundances;
     float* sums = scratch[thread];
     Members members;
+    Ahead ahead(args.out + pixel * bands, apart ? 0 : rows * bands);
     for (int material = 0; material < materials; ++material) {
       if (apart || material == 0) __builtin_memset(sums, 0, (rows + 1) * stride * sizeof(float));
       list_members(args, pixel * materials + material, rows, members);
-      add_material(args, args.scenes[n], args.origin + first, material, members, sums);
+      add_material(args, args.scenes[n], args.origin + first, material, members, sums, ahead);
       if (apart) {
         copy_rows(sums, stride, args.out + (pixel * materials + material) * bands,
                   materials * bands, rows, bands);
@@ -201,8 +207,8 @@ void render(const RenderArgs& args, const Launch& launch) {
     }
     if (apart) return;
     if (args.sigma) {
-      const NoiseArgs noise{args.out,   args.sigma,  nullptr, args.scenes,
-                            args.count, args.pixels, bands,   args.seed, args.origin};
+      const NoiseArgs noise{args.out,    args.sigma, nullptr,   args.scenes, args.count,
+                            args.pixels, bands,      args.seed, args.origin};
       add_noise_to_rows(noise, n, first, rows, sums, stride);
     } else {
       copy_rows(sums, stride, args.out + pixel * bands, bands, rows, bands);

@@ -24,6 +24,23 @@ HD void accumulate_tile(V (&sums)[Rows][Vectors], const Scalar<V>* x, i64 x_row_
   }
 }
 
+// Fetches what comes next a few cache lines at a time, while memory would otherwise stand idle.
+class Ahead {
+ public:
+  template <class T>
+  HD Ahead(const T* first, i64 count)
+      : first_(reinterpret_cast<const char*>(first)), size_(count * sizeof(T)) {}
+
+  HD void fetch(int lines) {
+    for (; lines > 0 && done_ < size_; --lines, done_ += 64)
+      __builtin_prefetch(first_ + done_, 0, 2);
+  }
+
+ private:
+  const char* first_;
+  i64 size_, done_ = 0;
+};
+
 // Calls body.operator()<Vectors>(first vector) to cover `count` vectors with wide tiles.
 template <class Body>
 HD void for_column_tiles(i64 count, Body body) {

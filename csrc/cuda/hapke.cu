@@ -33,7 +33,8 @@ template <class T>
 DEVICE T invert(const Inverse<T>& inverse, T reflectance, bool clip) {
   Root<T> root = inverse.start(reflectance, clip);
   UNROLL for (int step = 0; step < kFewestNewtonSteps; ++step) inverse.advance(root, true);
-  for (int step = kFewestNewtonSteps; step < kMostNewtonSteps && root.moving(); ++step) inverse.advance(root, false);
+  for (int step = kFewestNewtonSteps; step < kMostNewtonSteps && root.moving(); ++step)
+    inverse.advance(root, false);
   return root.albedo();
 }
 

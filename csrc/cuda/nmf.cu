@@ -1,5 +1,5 @@
-// A block takes a piece of the pixels a run at a time. Its warps each update pixels, a material to a
-// lane; then its threads each add up columns of the result.
+// A block takes a piece of the pixels a run at a time. Its warps each update pixels, a material to
+// a lane; then its threads each add up columns of the result.
 #include "cuda/launch.h"
 #include "math/nmf.h"
 
@@ -40,7 +40,8 @@ KERNEL nmf_kernel(NmfArgs args) {
         for (int m = 0; m < materials; ++m) {
           float sum = 0;
           UNROLL_A_LITTLE for (int k = 0; k < run; ++k) {
-            sum += shares[k][m] * (column < bands ? spectra[k * bands + column] : shares[k][column - bands]);
+            sum += shares[k][m] *
+                   (column < bands ? spectra[k * bands + column] : shares[k][column - bands]);
           }
           args.out[(piece * materials + m) * stride + column] += sum;
         }

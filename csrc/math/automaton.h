@@ -23,7 +23,7 @@ struct AutomatonArgs {
   i64 first_step, last_step;  // first_step < last_step, which is not taken
   i64 radius;
   i64 mix_below, exchange_below;  // cumulative chances, out of 2^kChanceBits
-  i64 first_row;  // of a larger map, whose draws these rows take
+  i64 first_row;                  // of a larger map, whose draws these rows take
 };
 
 template <class T>
@@ -70,10 +70,11 @@ HD Int neighbour_at(const Rule& rule, Int place, Int y, Int x, Locate locate) {
                 clamp(x + column - rule.radius, Int{}, splat<Int>(rule.width - 1)));
 }
 
-// The two cells whose mean is the next value: itself and the neighbour to mix, the neighbour twice to
-// exchange, itself twice to stay.
+// The two cells whose mean is the next value: itself and the neighbour to mix, the neighbour twice
+// to exchange, itself twice to stay.
 template <class Int, class Word>
-HD void choose_parents(const Rule& rule, Word word, Int self, Int neighbour, Int& first, Int& second) {
+HD void choose_parents(const Rule& rule, Word word, Int self, Int neighbour, Int& first,
+                       Int& second) {
   const Int chance = convert<i32>(word >> kChanceBits);
   second = chance < rule.exchange_below ? neighbour : self;
   first = chance < rule.mix_below ? self : second;

@@ -136,10 +136,10 @@ struct Root {
   }
 };
 
-// Newton's method in d, on the model with its denominator cleared: a polynomial of degree 6, or of 4
-// for the H of 1981, which `Degree` may promise. It starts from the exact root of a model whose
-// 1 / bracket is the parabola through d = 0, 1/2 and 1, which for isotropic scattering and that H is
-// the model itself.
+// Newton's method in d, on the model with its denominator cleared: a polynomial of degree 6, or of
+// 4 for the H of 1981, which `Degree` may promise. It starts from the exact root of a model whose
+// 1 / bracket is the parabola through d = 0, 1/2 and 1, which for isotropic scattering and that H
+// is the model itself.
 template <class Real, int Degree = 6>
 struct Inverse {
   Real inverse_k, highest, constant, linear, square;
@@ -180,8 +180,9 @@ struct Inverse {
       return i == 0 ? -root.target : i < Degree - 1 ? above[i] - root.target * below[i] : above[i];
     });
     const auto bottom = with_slope<Degree - 2>(root.d, [&](int i) { return below[i]; });
-    const Real step = first ? gap.value / gap.slope
-                            : gap.value * bottom.value / (gap.slope * bottom.value - gap.value * bottom.slope);
+    const Real step =
+        first ? gap.value / gap.slope
+              : gap.value * bottom.value / (gap.slope * bottom.value - gap.value * bottom.slope);
     const Real d = clamp(root.d - step, Real{}, splat<Real>(1));
     const auto moving = root.moving();
     // Near d = 1 the model can be so flat that rounding keeps d moving, though the albedo is still.
@@ -193,7 +194,8 @@ struct Inverse {
   template <int Top, class Coefficient>
   HD static Dual<Real> with_slope(Real d, Coefficient coefficient) {
     Real value = coefficient(Top) * d + coefficient(Top - 1), slope = coefficient(Top);
-    UNROLL for (int i = Top - 2; i >= 0; --i) slope = slope * d + value, value = value * d + coefficient(i);
+    UNROLL for (int i = Top - 2; i >= 0; --i) slope = slope * d + value,
+                                              value = value * d + coefficient(i);
     return {value, slope};
   }
 };

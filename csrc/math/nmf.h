@@ -30,7 +30,8 @@ template <class Real>
 HD Real updated_share(const NmfArgs& args, Real share, Real fit, Real model) {
   const Real floor = splat<Real>(1e-15);
   const Real penalty = share > 1e-4f ? static_cast<float>(args.sparsity / 2) / sqrt(share) : Real{};
-  return greater(floor, share * (fit + static_cast<float>(args.constant)) / (model + penalty + floor));
+  return greater(floor,
+                 share * (fit + static_cast<float>(args.constant)) / (model + penalty + floor));
 }
 
 }  // namespace hsiforge::BACKEND

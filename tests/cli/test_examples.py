@@ -50,6 +50,8 @@ def test_minerals_from_reflectance(example, command):
     command("generate", "regolith", "--size", 32, "-o", "mars.zarr")
     for name in "mars.npz", "mars.tif":
         command("export", "mars.zarr", "-o", name)
+    table = "0.42 0.32 0.14 0.16 25", "0.44 0.40 0.13 0.25 25", "0.42 0.44 0.20 0.20 25"
+    photometry = " ".join(f"--photometry {row}" for row in table)
     printed = example(
         "minerals_from_reflectance",
         "mars.npz",
@@ -57,6 +59,7 @@ def test_minerals_from_reflectance(example, command):
         "mars_endmembers.csv",
         "-o",
         "found.tif",
+        *photometry.split(),
     )
     assert errors(printed)[0] < 0.02 and hf.io.read_abundances("found_abundances.tif").shape == (
         32,

@@ -245,6 +245,8 @@ def test_envi_as_spectral_writes_it_with_an_offset_bad_bands_and_no_data(
     counts = (made.cube.numpy() * 10_000).round().astype(np.int16)
     counts[2, 3] = -9999
     fields = {
+        "wavelength": list(range(4000, 4156)),
+        "wavelength units": "Angstroms",
         "bbl": [0] + [1] * 155,
         "data ignore value": -9999,
         "reflectance scale factor": 10_000,
@@ -260,5 +262,7 @@ def test_envi_as_spectral_writes_it_with_an_offset_bad_bands_and_no_data(
     (image := tmp_path / "a.img").write_bytes(b"skip me" + image.read_bytes())
     for path in header, image:
         found = hf.read_scene(path)
-        assert (~found.mask).nonzero().tolist() == [[2, 3]]
+        assert (~found.mask).nonzero().tolist() == [[2, 3]] and found.wavelengths[
+            0
+        ] == pytest.approx(400.1)
         assert (found.cube - made.cube[..., 1:])[found.mask].abs().max() < 6e-5

@@ -46,7 +46,7 @@ def test_scale_bad_pixels_and_blocks_change_nothing_and_the_input_is_kept(method
     wanted = endmembers_by(method, counts.astype(np.uint16), 4, 1, mask)
     assert wanted.dtype == np.float32 and wanted.shape == (4, 205)
     assert np.array_equal(wanted, endmembers_by(method, counts, 4, 1, mask))
-    monkeypatch.setattr(blocks, "_BLOCK_VALUES", 30_000)
+    monkeypatch.setattr(blocks, "_BLOCK_VALUES", 7_000)
     for scale in 1e-7, 1e20:
         cube = scale * counts.astype(np.float64)
         cube[~mask, 7] = np.nan

@@ -15,6 +15,7 @@ import numpy as np
 from hsiforge import checks
 from hsiforge.archive.place import Place
 from hsiforge.arrays import Values
+from hsiforge.ops.memory import new_array
 
 _COMPRESSORS = {
     "blosc": numcodecs.Blosc("lz4", 5, numcodecs.Blosc.SHUFFLE),
@@ -82,7 +83,7 @@ class StoredArray:
     def read(self, scene: int, rows: range | None = None) -> Values:
         rows = range(self.height) if rows is None else rows
         tops = range(rows.start - rows.start % self.rows, rows.stop, self.rows)
-        out = np.empty((len(tops), *self._block), self.dtype)
+        out = new_array((len(tops), *self._block), self.dtype)
         for top, block in zip(tops, out, strict=True):
             self.read_chunk(scene, top, block)
         own = out[:, scene % self._block[0]].reshape(-1, *self.shape[2:])
@@ -99,7 +100,7 @@ class StoredArray:
 
     def read_chunk(self, scene: int, row: int = 0, out: Values | None = None) -> Values:
         """The chunk [scenes, rows, ...] that holds a place. Raises DamageError if it cannot be trusted."""
-        out = np.empty(self._block, self.dtype) if out is None else out
+        out = new_array(self._block, self.dtype) if out is None else out
         key = self.key(scene, row)
         try:
             with self._place.open(key) as file:

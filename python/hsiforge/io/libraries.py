@@ -137,7 +137,7 @@ def _from_envi(path: Path) -> _Stored:
         spectra[spectra == float(fields.get("data ignore value", "nan"))] = np.nan
         if "bbl" in fields:
             spectra[:, np.array(fields["bbl"], float) == 0] = np.nan
-        centres = np.array(fields["wavelength"], float) if "wavelength" in fields else None
+        centres = read_wavelengths(header) if "wavelength" in fields else None
         titled = re.search(r"\*\s*(\d+)", " ".join(fields.get("z plot titles", ())))
         divisor = float(fields.get("reflectance scale factor") or (titled[1] if titled else 0))
         names = tuple(fields.get("spectra names", ()))

@@ -47,7 +47,7 @@ class Raster:
         unit = self._envi.get("wavelength_units", "").lower()
         if listed is None or unit in ("index", "wavenumber", "ghz", "mhz"):
             return None
-        return in_nanometres(listed, str(self.path))
+        return in_nanometres(listed, str(self.path), unit)
 
     @property
     def placement(self) -> dict[str, Any]:

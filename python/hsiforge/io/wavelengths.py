@@ -10,13 +10,25 @@ from hsiforge import storage
 from hsiforge.arrays import Values, as_tensor
 
 _LONGEST_IN_MICROMETRES = 50
+_RARE_UNITS = {
+    "angstroms": 0.1,
+    "millimeters": 1e6,
+    "mm": 1e6,
+    "centimeters": 1e7,
+    "cm": 1e7,
+    "meters": 1e9,
+    "m": 1e9,
+}
 
 
-def in_nanometres(wavelengths: Values, source: str) -> Values:
-    """No sensor has all its bands below 50 nm, so such values are micrometres."""
+def in_nanometres(wavelengths: Values, source: str, unit: str = "") -> Values:
+    """No sensor has all its bands below 50 nm, so such values are micrometres, whichever of those two
+    a header says. ENVI's rarer units are taken at their word."""
     values = np.asarray(wavelengths, dtype=np.float64)
     if values.ndim != 1 or not values.size or not (np.isfinite(values) & (values > 0)).all():
         raise ValueError(f"the wavelengths of {source} must be a list of positive numbers")
+    if factor := _RARE_UNITS.get(unit.strip().lower()):
+        return values * factor
     return values * 1000 if values.max() < _LONGEST_IN_MICROMETRES else values
 
 
@@ -40,8 +52,9 @@ def read_wavelengths(path: storage.PathLike) -> Values:
         try:
             with warnings.catch_warnings():
                 warnings.simplefilter("ignore")  # about upper-case keys, which it reads anyway
-                listed = envi.read_envi_header(str(file))["wavelength"]
-            return in_nanometres(np.array([float(value) for value in listed if value]), str(file))
+                fields = envi.read_envi_header(str(file))
+            listed = np.array([float(value) for value in fields["wavelength"] if value])
+            return in_nanometres(listed, str(file), fields.get("wavelength units", ""))
         except (envi.EnviException, KeyError, ValueError):
             raise ValueError(f"{file} is not an ENVI header with a list of wavelengths") from None
     try:

@@ -7,12 +7,14 @@ huge pages, and the memory of a few that have been dropped is kept for the next 
 import math
 import weakref
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 import torch
 from torch import Tensor
 
 from hsiforge import _core
+from hsiforge.arrays import Values
 
 _LARGE_BYTES = 1 << 20
 _KEPT_BYTES = 512 << 20
@@ -29,11 +31,17 @@ def new_output(like: Tensor, shape: Sequence[int], dtype: torch.dtype | None = N
     size = math.prod(shape) * dtype.itemsize
     if size < _LARGE_BYTES or not like.is_cpu or dtype not in _NUMPY:
         return like.new_empty(shape, dtype=dtype)
-    block = _take(size)
-    # The tensor and all its views hold this array, so it outlives the last of them.
-    lease = block.numpy().view(_NUMPY[dtype]).reshape(shape)
+    return torch.from_numpy(new_array(shape, np.dtype(_NUMPY[dtype])))
+
+
+def new_array(shape: Sequence[int], dtype: np.dtype[Any]) -> Values:
+    """An uninitialised NumPy array."""
+    if (size := math.prod(shape) * dtype.itemsize) < _LARGE_BYTES:
+        return np.empty(shape, dtype)
+    # Every view and tensor holds this array, so it outlives the last of them.
+    lease = (block := _take(size)).numpy()
     weakref.finalize(lease, _give_back, block).atexit = False
-    return torch.from_numpy(lease)
+    return lease.view(dtype).reshape(shape)
 
 
 def release_memory() -> None:

@@ -8,6 +8,7 @@ from torch import Tensor
 from hsiforge import checks
 from hsiforge.arrays import ArrayLike, as_tensor, device_of, in_kind
 from hsiforge.ops.least_squares import least_squares
+from hsiforge.ops.memory import new_output
 from hsiforge.ops.mix import mix_transposed
 from hsiforge.unmix.blocks import Blocks
 
@@ -39,9 +40,15 @@ def ucls(cube: ArrayLike, endmembers: ArrayLike, mask: ArrayLike | None = None) 
     blocks, spectra = _checked(cube, endmembers, mask)
     inverse = torch.linalg.pinv(spectra).T
     found = torch.cat(
-        [mix_transposed(block.double(), inverse).to(blocks.dtype) for block in blocks]
+        [mix_transposed(_widened(block), inverse).to(blocks.dtype) for block in blocks]
     )
     return in_kind(found.view(*blocks.pixels, len(spectra)), cube, endmembers)
+
+
+def _widened(block: Tensor) -> Tensor:
+    if block.dtype == torch.float64 or block.requires_grad:
+        return block.double()
+    return new_output(block, block.shape, torch.float64).copy_(block)
 
 
 def _checked(
@@ -78,7 +85,7 @@ def _solve(
     offset = mix_transposed(centre, axes)
 
     def solved(block: Tensor) -> Tensor:
-        found = least_squares(mix_transposed(block.double(), axes) - offset, gram, sum_to_one)
+        found = least_squares(mix_transposed(_widened(block), axes) - offset, gram, sum_to_one)
         return (found if sum_to_one else found / lengths.T).to(blocks.dtype)
 
     return torch.cat([solved(block) for block in blocks]).view(*blocks.pixels, len(axes))

@@ -18,7 +18,10 @@ _GPU_BLOCK_VALUES = 1 << 27
 class Blocks:
     """The spectra [n, B] of a cube [..., B], as floats of `dtype`. A pixel outside `mask` is NaN."""
 
-    def __init__(self, cube: ArrayLike, mask: ArrayLike | None, device: torch.device) -> None:
+    def __init__(
+        self, cube: ArrayLike, mask: ArrayLike | None, device: torch.device, larger: int = 1
+    ) -> None:
+        self._larger = larger
         self._cube: Any = cube if isinstance(cube, Tensor | np.ndarray) else as_tensor("cube", cube)
         if self._cube.ndim < 1 or self._cube.shape[-1] < 1:
             raise ValueError(f"cube must be [..., bands], not {list(self._cube.shape)}")
@@ -36,7 +39,7 @@ class Blocks:
 
     def __iter__(self) -> Iterator[Tensor]:
         cube = self._cube if self.pixels else self._cube[None]
-        limit = _BLOCK_VALUES if self.device.type == "cpu" else _GPU_BLOCK_VALUES
+        limit = self._larger * _BLOCK_VALUES if self.device.type == "cpu" else _GPU_BLOCK_VALUES
         step = max(1, limit // max(1, math.prod(cube.shape[1:])))
         for first in range(0, max(1, len(cube)), step):
             part = as_tensor("cube", cube[first : first + step])

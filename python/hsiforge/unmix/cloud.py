@@ -23,7 +23,7 @@ class Cloud:
     """The pixels that are finite and inside `mask`. The cube is never held whole."""
 
     def __init__(self, cube: ArrayLike, materials: int, mask: ArrayLike | None) -> None:
-        self._cube, self.blocks = cube, Blocks(cube, mask, device_of(cube))
+        self._cube, self.blocks = cube, Blocks(cube, mask, device_of(cube), larger=4)
         most = min(checks.MAX_MATERIALS, self.blocks.bands)
         self.materials = checks.integer("materials", materials, 2, most)
         self._kept: list[Tensor] = []
