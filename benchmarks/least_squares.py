@@ -1,4 +1,5 @@
 import importlib.util
+from functools import partial
 
 import numpy as np
 import torch
@@ -26,6 +27,14 @@ def mixtures(pixels, bands, materials):
     return spectra + 0.003 * random.normal(size=spectra.shape), endmembers
 
 
+def fit_alike(spectra, endmembers, *abundances):
+    """SPAMS is not exact, and between similar materials its abundances can be well off."""
+    theirs, ours = (
+        np.square(each.cpu().numpy() @ endmembers - spectra).sum() for each in abundances
+    )
+    return ours <= theirs * (1 + 1e-9) <= 1.01 * ours
+
+
 def cases(work):
     for materials in sorted({work.materials, 12}):
         spectra, endmembers = mixtures(min(work.size**2, 1 << 20), work.bands, materials)
@@ -36,7 +45,5 @@ def cases(work):
             f"FCLS, float64, {materials} materials",
             lambda given=(cube, endmembers): hf.unmix.fcls(*given),
             peers,
-            agree=lambda found, wanted: (
-                (found - wanted.cpu()).abs().max() < 1e-3
-            ),  # SPAMS is not exact
+            agree=partial(fit_alike, spectra, endmembers),
         )

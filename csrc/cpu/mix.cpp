@@ -24,6 +24,28 @@ HD void mix_rows(const T* abundances, const T* endmembers, T* out, i64 materials
   if (bands % lanes) tile.template operator()<1>(bands - lanes);  // overlaps the last one
 }
 
+// Rows of a matrix that the processor can fetch ahead when they are read side by side.
+constexpr i64 kStreams = 8;
+
+// A pixel with many endmembers of its own reads them in order, and adds in the same order as a
+// tile.
+template <class V, class T>
+HD void mix_by_material(const T* abundances, const T* endmembers, T* out, i64 materials,
+                        i64 bands) {
+  constexpr int lanes = sizeof(V) / sizeof(T);
+  for (i64 first = 0; first < materials; first += kStreams / 2) {
+    const auto added = [&](i64 band) __attribute__((always_inline)) {
+      V sums[1][1] = {{first ? load<V>(out + band) : V{}}};
+      accumulate_tile(sums, abundances + first, 0, 1, endmembers + first * bands + band, bands,
+                      lesser(kStreams / 2, materials - first));
+      return sums[0][0];
+    };
+    const V last = added(bands - lanes);  // before the vector that it overlaps is stored
+    for (i64 band = 0; band + lanes < bands; band += lanes) store(out + band, added(band));
+    store(out + bands - lanes, last);
+  }
+}
+
 template <class V, class T>
 void mix_range(const MixArgs<T> args, i64 pixel, i64 end) {
   const i64 materials = args.materials, bands = args.bands;
@@ -33,6 +55,11 @@ void mix_range(const MixArgs<T> args, i64 pixel, i64 end) {
     for (; pixel + kTileRows <= stop; pixel += kTileRows) {
       mix_rows<V, kTileRows>(args.input + pixel * materials, endmembers, args.out + pixel * bands,
                              materials, bands);
+    }
+    if (args.group == 1 && materials > kStreams && bands * sizeof(T) >= 512) {
+      mix_by_material<V>(args.input + pixel * materials, endmembers, args.out + pixel * bands,
+                         materials, bands);
+      ++pixel;
     }
     for (; pixel < stop; ++pixel) {
       mix_rows<V, 1>(args.input + pixel * materials, endmembers, args.out + pixel * bands,

@@ -60,6 +60,7 @@ def test_matlab_layouts_read_back_through_scipy(scene, tmp_path):
     stored = scipy.io.loadmat(tmp_path / "h.mat")
     assert [stored[key].item() for key in "HWLp"] == [9, 14, 156, 3] and stored["E"].min() >= 0
     assert np.array_equal(stored["Y"].reshape(156, 9, 14), scene.cube.permute(2, 0, 1))
+    assert [label.strip() for label in stored["labels"]] == list(NAMES)
     assert np.array_equal(stored["A"].reshape(3, 9, 14), scene.abundances.permute(2, 0, 1))
     hf.write_scene(scene, tmp_path / "p.mat", "palsson")
     stored = scipy.io.loadmat(tmp_path / "p.mat")

@@ -7,16 +7,17 @@ from collections.abc import Callable, Mapping
 import torch
 
 _SAMPLE_SECONDS = 0.03
+_LONG_SECONDS = 15.0  # a round this long is not repeated
 
 
 def milliseconds(
     functions: Mapping[str, Callable[[], object]], device: str, rounds: int
 ) -> dict[str, float]:
     """The median of each, which must have been called once before."""
-    repeats = {
-        name: max(1, int(_SAMPLE_SECONDS / _seconds(each, 1, device)))
-        for name, each in functions.items()
-    }
+    once = {name: _seconds(each, 1, device) for name, each in functions.items()}
+    if sum(once.values()) > _LONG_SECONDS:
+        return {name: 1000 * seconds for name, seconds in once.items()}
+    repeats = {name: max(1, int(_SAMPLE_SECONDS / seconds)) for name, seconds in once.items()}
     times: dict[str, list[float]] = {name: [] for name in functions}
     for _ in range(rounds):
         for name, each in functions.items():

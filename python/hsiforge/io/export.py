@@ -111,7 +111,7 @@ def _images(scene: Scene) -> list[str]:
 def _hysupp(arrays: dict[str, Values], names: Sequence[str]) -> dict[str, Any]:
     height, width, bands = arrays["cube"].shape
     variables = {"Y": arrays["cube"].reshape(-1, bands).T, "H": height, "W": width, "L": bands}
-    variables |= {"N": height * width, "p": len(names), "labels": np.array(names, object)}
+    variables |= {"N": height * width, "p": len(names), "labels": np.array(names, str)}
     if "abundances" in arrays:
         variables["A"] = arrays["abundances"].reshape(height * width, -1).T
     if "endmembers" in arrays:
@@ -124,7 +124,7 @@ def _hysupp(arrays: dict[str, Values], names: Sequence[str]) -> dict[str, Any]:
 def _palsson(arrays: dict[str, Values], names: Sequence[str]) -> dict[str, Any]:
     height, width, bands = arrays["cube"].shape
     variables = {"Y": arrays["cube"].T.reshape(bands, -1), "lines": height, "cols": width}
-    variables |= {"names": np.array(names, object), "mask": arrays["mask"]}
+    variables |= {"names": np.array(names, str), "mask": arrays["mask"]}
     truth = {"S_GT": "abundances", "GT": "endmembers"}
     return variables | {key: arrays[name] for key, name in truth.items() if name in arrays}
 
