@@ -215,11 +215,25 @@ def test_matlab_7_3(made, tmp_path):
     assert torch.equal(hf.read_scene(tmp_path / "a.mat").cube, made.cube)
 
 
-@pytest.mark.parametrize("bands_first", [False, True])
-def test_a_bare_array_with_its_bands_first_is_noticed(made, tmp_path, caplog, bands_first):
-    np.save(tmp_path / "a.npy", made.cube.permute(2, 0, 1) if bands_first else made.cube)
-    assert torch.equal(hf.read_scene(tmp_path / "a.npy").cube, made.cube)
-    assert ("[bands, height, width]" in caplog.text) == bands_first
+def test_a_bare_array_with_its_bands_first_is_noticed(made, tmp_path, caplog):
+    np.save(file := tmp_path / "a.npy", made.cube)
+    assert torch.equal(hf.read_scene(file).cube, made.cube) and not caplog.text
+    np.save(file, made.cube.permute(2, 0, 1))
+    with pytest.raises(ValueError, match=r"bands come first; give size"):
+        hf.read_scene(file)
+    assert torch.equal(hf.read_scene(file, size=(30, 41)).cube, made.cube)
+    np.save(file, made.cube[:, :30].permute(2, 0, 1))
+    assert (
+        torch.equal(hf.read_scene(file).cube, made.cube[:, :30]) and "[bands, height" in caplog.text
+    )
+
+
+def test_tiled_laboratory_mixtures_and_a_pds3_image_without_its_label_named(data):
+    folder = data / "mixtures/relab_hapkecnn"
+    for truth in None, folder / "A_true.mat":
+        assert hf.read_scene(folder / "Y_clean.mat", truth).cube.shape == (60, 60, 461)
+    image, label = (hf.io.read_angles(next(data.glob(f"crism/*.{end}"))) for end in ("img", "lbl"))
+    np.testing.assert_array_equal(image.incidence, label.incidence)
 
 
 def test_a_header_that_asks_for_an_absurd_size_is_refused(tmp_path):

@@ -80,6 +80,6 @@ def has_spectra_first(cube: Values) -> bool:
         lines = np.nan_to_num(lines.astype(np.float64), False, 0, 0, 0).reshape(-1, lines.shape[-1])
         lines = lines[np.abs(lines).max(1) < 1e30]
         powers = np.linalg.eigvalsh(lines.T @ lines)
-        return float(powers[:-6].sum() / max(powers.sum(), 1e-300)) + 1e-9
+        return float(powers[:-6].sum() / max(powers.sum(), 1e-300))
 
-    return min(cube.shape) >= 24 and unexplained(0) < 0.3 * unexplained(-1)
+    return min(cube.shape) >= 24 and unexplained(0) + 1e-5 < 0.3 * unexplained(-1)

@@ -95,7 +95,7 @@ def quiet_about_maps() -> Iterator[None]:
 
 @contextmanager
 def open_raster(path: Path) -> Iterator[Raster]:
-    """An image, given its own file or, for ENVI, its header."""
+    """An image, given its own file or, for ENVI and PDS3, its header."""
     import rasterio
 
     if path.suffix.lower() == ".hdr":
@@ -108,6 +108,11 @@ def open_raster(path: Path) -> Iterator[Raster]:
                 f"{path} has {len(found)} image files beside it; give the image itself"
             )
         path = found[0]
+    elif path.suffix.lower() == ".img":  # GDAL opens a PDS3 image by its label alone
+        beside = {file.name.lower(): file for file in path.parent.iterdir()}
+        stem = path.stem.lower()
+        if not beside.keys() & {f"{stem}.hdr", f"{stem}.img.hdr"}:
+            path = beside.get(f"{stem}.lbl", path)
     try:
         with quiet_about_maps(), rasterio.Env():
             dataset = rasterio.DatasetReader(path.resolve(), driver=_DRIVERS)

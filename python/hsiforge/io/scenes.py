@@ -140,13 +140,19 @@ def _has_bands_first(cube: Values, pixels: int | None, file: Variables) -> bool:
         return first and not last
     if len(shape) == 2:
         return bool(shape[0] < shape[1])
-    if found := pixel_order.has_spectra_first(cube):
-        _log.warning(
-            "%s %s is read as [bands, height, width], as its values suggest. Set size to change that",
-            file.source,
-            list(shape),
+    if shape[0] == shape[1] or not pixel_order.has_spectra_first(cube):
+        return False
+    if shape[1] != shape[2]:
+        raise ValueError(
+            f"the values of {file.source} {list(shape)} suggest that its bands come first; give "
+            "size=(height, width) (--size HEIGHTxWIDTH) to settle it"
         )
-    return found
+    _log.warning(
+        "%s %s is read as [bands, height, width], as its shape and values suggest. Set size to change that",
+        file.source,
+        list(shape),
+    )
+    return True
 
 
 def _usual_order(file: Variables, order: str | None) -> pixel_order.Order:

@@ -13,7 +13,7 @@ from hsiforge.recipe.mixing import Hapke
 from hsiforge.recipe.settings import Settings
 from hsiforge.recipe.stage import Arrays, Job
 from hsiforge.scene import Scene
-from hsiforge.sensor.noise import scene_mean
+from hsiforge.sensor.noise import mean_of_parts
 
 ROW_MULTIPLE = 4  # where a strip may begin
 
@@ -62,8 +62,8 @@ class Pipeline:
         power, levels = None, None
         if self._fused_snr is not None:
             assert isinstance(endmembers, Learned)
-            powers = ([endmembers.power(self._inputs.materials, self._shares(s))] for s in spans)
-            power = scene_mean(_stacked(powers, spans)[0])
+            power_of = partial(endmembers.power, self._inputs.materials)
+            power = mean_of_parts(lambda: (power_of(self._shares(span)) for span in spans))
         elif sensor.snr is not None:
             levels = _stacked((sensor.levels(self._noiseless(s).cube) for s in spans), spans)
         return [partial(self._strip, span, power, levels) for span in spans]

@@ -1,7 +1,8 @@
 """Noise at a given signal-to-noise ratio."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Iterable, Sequence
+from functools import reduce
 
 import torch
 from torch import Tensor
@@ -11,23 +12,31 @@ from hsiforge.ops.mix import mix, mix_transposed
 from hsiforge.ops.noise import add_noise_
 
 SNR_LIMITS = (-100.0, 300.0)  # dB
-_PART = 1 << 22  # values, so that the temporaries of a large scene stay small
+_PART = 1 << 20  # values, so that the temporaries of a large scene stay small
 
 
 def scene_mean(values: Tensor) -> Tensor:
-    """The mean over each scene of values [N, ...] >= 0, leaving out NaN.
-
-    It adds integers, so that the thread count and the batch cannot change the result.
-    """
+    """The mean over each scene of values [N, ...] >= 0, leaving out NaN."""
     flat = values.flatten(1)
-    if flat.shape[1] == 0:
-        return flat.new_zeros(len(flat))
-    parts = flat.split(_PART, 1)
-    peaks = torch.stack([part.nan_to_num(0, 0, 0).amax(1) for part in parts]).amax(0)
-    unit = peaks[:, None].clamp(min=1e-25) * 2**-30
-    total = torch.stack([(part.nan_to_num(0, 0, 0) / unit).long().sum(1) for part in parts]).sum(0)
-    count = torch.stack([part.isfinite().sum(1) for part in parts]).sum(0)
-    return (total * unit[:, 0].double() / count.clamp(min=1)).float()
+    return (
+        mean_of_parts(lambda: flat.split(_PART, 1)) if flat.shape[1] else flat.new_zeros(len(flat))
+    )
+
+
+def mean_of_parts(parts: Callable[[], Iterable[Tensor]]) -> Tensor:
+    """`scene_mean` of values that come in parts, which it asks for twice.
+
+    It adds integers, so that neither the parts, the thread count nor the batch can change the result.
+    """
+    peak = reduce(torch.maximum, (part.flatten(1).nan_to_num(0, 0, 0).amax(1) for part in parts()))
+    unit = peak.clamp(min=1e-25) * 2**-30
+
+    def sums(part: Tensor) -> Tensor:
+        whole = (part.nan_to_num(0, 0, 0) / unit[:, None]).long()
+        return torch.stack([whole.sum(1), part.isfinite().sum(1)])
+
+    total, count = reduce(torch.add, (sums(part.flatten(1)) for part in parts()))
+    return (total * unit.double() / count.clamp(min=1)).float()
 
 
 def linear_power(weights: Tensor, products: Tensor) -> Tensor:
