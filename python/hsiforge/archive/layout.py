@@ -3,6 +3,7 @@
 import hashlib
 import json
 import math
+import threading
 import warnings
 from dataclasses import dataclass
 from typing import Any
@@ -30,6 +31,7 @@ _BATCH_BYTES = 64 << 20  # of spectra, in one file where scenes are small
 _CHUNK_BYTES = 16 << 20  # above which an array is cut into bands of rows
 _WHOLE_BYTES = 128 << 20  # above which a scene is made in strips, each at most a batch's size
 _SMALLEST_CHUNK_BYTES = 64 << 10  # below which a chunk costs more to handle than to read
+_WARNING_FILTERS = threading.Lock()  # they belong to the whole process
 
 
 @dataclass(frozen=True)
@@ -125,7 +127,7 @@ def create(place: Place, recipe: Recipe, example: Scene, count: int, options: Op
             **_chunking(shape, dtype.itemsize, is_image, *division(recipe, options)),
         )
     _add_constants(group, recipe)
-    with warnings.catch_warnings():
+    with _WARNING_FILTERS, warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Consolidated metadata")
         zarr.consolidate_metadata(store)  # where xarray looks first
     # The root first, which claims the folder, and the flags last, which say that it is ready.
