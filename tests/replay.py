@@ -32,7 +32,8 @@ def replayer(command, folder):
         memory, words, placed = bytearray(), [], []
         for argument in arguments:
             if isinstance(argument, torch.Tensor):
-                assert argument.is_contiguous()
+                if not argument.is_contiguous():
+                    raise ValueError(f"{kernel} needs contiguous tensors")
                 array = argument.detach().numpy()
                 placed.append((array, len(memory)))
                 words.append(f"{len(memory)}+{array.nbytes}")
