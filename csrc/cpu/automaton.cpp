@@ -59,7 +59,8 @@ class Wavefront {
         const auto step_row = [&](i32 cell, i32 radius) __attribute__((always_inline)) {
           choose_row(words_of(y), (step + s) % kStepsPerDraw, y, origin, s == 0 ? -1 : ring_mask,
                      cell, radius, thread);
-          breed_row(parents, children, cell, thread);
+          const T* own = parents + (s == 0 ? y - origin : y & ring_mask) * row_;
+          breed_row(parents, own, children, cell, thread);
         };
         // The usual sizes as constants, which turns multiplications into shifts and unrolls a cell.
         switch (radius == 1 ? cell_ : 0) {
@@ -134,19 +135,22 @@ class Wavefront {
     for (; v <= last; ++v) anywhere(v);
   }
 
-  HD void breed_row(const T* from, T* to, i64 cell, int thread) const {
+  HD void breed_row(const T* from, const T* own, T* to, i64 cell, int thread) const {
     const i32 *firsts = parents_[2 * thread], *seconds = parents_[2 * thread + 1];
     i64 x = 0;
     const i64 width = args_.width;
-    if constexpr (kWideSize > kPackSize) {
-      // Two cells of one pack each share their arithmetic and their store.
-      const auto pair = [&](const i32* places) __attribute__((always_inline)) {
-        return join(load<Pack>(from + static_cast<u32>(places[x])),
-                    load<Pack>(from + static_cast<u32>(places[x + 1])));
-      };
-      if (cell == kPackSize) {
-        _Pragma("GCC unroll 4") for (; x + 2 <= width; x += 2) {
-          store(to + x * kPackSize, offspring(pair(firsts), pair(seconds)));
+    if constexpr (kWideSize > kPackSize && sizeof(T) == sizeof(i32)) {
+      // Several cells of one pack each share a vector. Where the parents differ, the first is the
+      // cell itself, and those lie side by side already.
+      using V = Simd<T>;
+      constexpr int kCells = kLanes<T> / kPackSize;
+      for (; cell == kPackSize && x + kLanes<T> <= width; x += kLanes<T>) {
+        const Int apart = load<Int>(firsts + x) ^ load<Int>(seconds + x);
+        UNROLL for (int i = 0; i < kLanes<T>; i += kCells) {
+          const V second = load_packs<V>(from, seconds + x + i);
+          const V mixed = offspring(load<V>(own + (x + i) * kPackSize), second);
+          const auto mixes = pick_lanes(apart, lane_numbers<Int>() / kPackSize + i) != 0;
+          store(to + (x + i) * kPackSize, mixes ? mixed : second);
         }
       }
     }

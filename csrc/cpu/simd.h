@@ -137,18 +137,23 @@ HD V pick_lanes(V table, Places places) {
 #endif
 }
 
-// Two vectors of four lanes as one of eight.
+// A vector whose lanes come four at a time, from from[places[0]], from[places[1]] and so on.
 template <Vector V>
-HD auto join(V low, V high) {
-#ifdef __AVX2__
-  if constexpr (sizeof(V) == 16) {
-    return (typename VectorOf<float, 8>::type)_mm256_set_m128((__m128)high, (__m128)low);
-  } else
-#endif
-  {
-    using Joined = typename VectorOf<Scalar<V>, 8>::type;
-    return Joined{low[0], low[1], low[2], low[3], high[0], high[1], high[2], high[3]};
+HD V load_packs(const float* from, const i32* places) {
+  const auto pack = [=](int i) { return from + static_cast<u32>(places[i]); };
+#if defined(__AVX512F__)
+  __m512 packs = _mm512_castps128_ps512(_mm_loadu_ps(pack(0)));
+  UNROLL for (int i = 1; i < 4; ++i) {
+    packs = _mm512_mask_broadcast_f32x4(packs, 15 << 4 * i, _mm_loadu_ps(pack(i)));
   }
+  return packs;
+#elif defined(__AVX2__)
+  return _mm256_loadu2_m128(pack(1), pack(0));
+#else
+  V packs;
+  UNROLL for (int lane = 0; lane < kLanes<float>; ++lane) packs[lane] = pack(lane / 4)[lane % 4];
+  return packs;
+#endif
 }
 
 template <Vector Mask>
