@@ -51,6 +51,7 @@ constexpr Kernel kKernels[] = {
     kernel<blur>("blur_float32"),
     kernel<draw>("draw_float32"),
     kernel<least_squares>("least_squares_float64"),
+    kernel<mix_transposed<double, float>>("mix_transposed_widening_float32"),
     kernel<nmf>("nmf_float32"),
     kernel<render>("render_float32"),
     kernel<scale>("scale_float32"),

@@ -3,6 +3,7 @@
 #include "math/automaton.h"
 
 #include "cpu/parallel.h"
+#include "cpu/tile.h"
 
 namespace hsiforge::BACKEND {
 namespace {
@@ -48,7 +49,11 @@ class Wavefront {
       return rings_[thread * (kStepsPerDraw - 1) + s] + (s % 2 ? 0 : kSkew);
     };
     for (i32 front = greater(0, top - lead); front < bottom + lead; ++front) {
-      if (front < height) draw_row(scene, step, front, words_of(front));
+      if (front < height) {
+        const Ahead parents(from + lesser(height - 1, front + radius) * row_, row_);
+        const Ahead children(to + greater(top, front - lead) * row_, row_);
+        draw_row(scene, step, front, words_of(front), parents, children);
+      }
       for (int s = 0; s < steps; ++s) {
         const i32 y = front - s * radius, margin = lead - s * radius;
         if (y < greater(0, top - margin) || y >= lesser(height, bottom + margin)) continue;
@@ -92,10 +97,13 @@ class Wavefront {
     Word words[kStepsPerDraw];
   };
 
-  void draw_row(i64 scene, i64 step, i32 y, Draws* draws) const {
+  // Drawing needs no memory, so the next rows of a large map arrive meanwhile.
+  void draw_row(i64 scene, i64 step, i32 y, Draws* draws, Ahead parents, Ahead children) const {
+    const int lines = divide_up(cell_ * kLanes<i32> * sizeof(T), 64);
     const AutomatonArgs<T> args = args_;
     Int x = lane_numbers<Int>();
     for (i64 v = 0, end = vectors_; v < end; ++v, x += kLanes<i32>) {
+      parents.fetch(lines), children.fetch(lines);
       draw_steps(args, scene, step, splat<Int>(y), x, draws[v].words);
     }
   }
@@ -160,6 +168,9 @@ class Wavefront {
         store(to + x * cell + m, offspring(load<V>(first + m), load<V>(second + m)));
       };
       i64 m = 0;
+      if constexpr (kLanes<T> > kWideSize) {
+        for (; m + kLanes<T> <= cell; m += kLanes<T>) breed.template operator()<Simd<T>>(m);
+      }
       for (; m + kWideSize <= cell; m += kWideSize) breed.template operator()<Wide>(m);
       if (m < cell) breed.template operator()<Pack>(m);
     }
@@ -177,7 +188,10 @@ class Wavefront {
 template <class T>
 void copy_cells(const T* from, i64 from_size, T* to, i64 to_size, i64 cells) {
   for (i64 cell = 0; cell < cells; ++cell, from += from_size, to += to_size) {
-    for (i64 m = 0; m < to_size; ++m) to[m] = m < from_size ? from[m] : 0;
+    for_vectors<T>(to_size, [&](i64 m, i64 count) {
+      store_up_to(to + m, m < from_size ? load_up_to<Simd<T>>(from + m, from_size - m) : Simd<T>{},
+                  count);
+    });
   }
 }
 

@@ -56,7 +56,7 @@ HD void invert(const Inverse<Simd<T>, Degree> inverse, const T* from, T* to, i64
     const i64 count = lesser(size, kStretch), vectors = divide_up(count, kLanes<T>);
     for_vectors<T>(count, [&](i64 i, i64 n) {
       // Memory would otherwise stand idle through the steps.
-      __builtin_prefetch(from + count + i), __builtin_prefetch(to + i, 1);
+      fetch_ahead(from + i), fetch_ahead(to + i);
       roots[i / kLanes<T>] = inverse.start(load_up_to<V>(from + i, n), clip);
     });
     const auto advance = [&](bool first) __attribute__((always_inline)) {
@@ -82,6 +82,7 @@ void hapke_reflectance(const HapkeArgs<T>& args, const Launch& launch) {
     const T* from = args.values + run.first;
     T* to = args.out + run.first;
     for_vectors<T>(run.size, [&](i64 i, i64 n) {
+      fetch_ahead(from + i), fetch_ahead(to + i);
       store_up_to(to + i, surface.reflectance(load_up_to<Simd<T>>(from + i, n)), n);
     });
   });
@@ -106,6 +107,8 @@ void hapke_gradient(const HapkeGradientArgs<T>& args, const Launch& launch) {
   for_runs(base, launch, [&](Run run, const Surface<V> surface) {
     V sums[kTerms] = {};
     for_vectors<T>(run.size, [&](i64 i, i64 n) {
+      fetch_ahead(base.values + run.first + i), fetch_ahead(args.upstream + run.first + i);
+      fetch_ahead(base.out + run.first + i);
       const V albedo = load_up_to<V>(base.values + run.first + i, n);
       const V upstream = load_up_to<V>(args.upstream + run.first + i, n);
       store_up_to(base.out + run.first + i, surface.gradient(albedo, upstream, args.inverse, sums),
@@ -132,13 +135,14 @@ void hapke_mix(const HapkeMixArgs<T>& args, const Launch& launch) {
           T* out = mix.out + pixel * mix.bands;
           if (!args.areal) {
             for_vectors<T>(mix.bands, [&](i64 i, i64 n) {
-              __builtin_prefetch(out + rows * mix.bands + i, 1);  // which the next mixing will fill
+              fetch_ahead(out + rows * mix.bands + i);  // which the next mixing will fill
               store_up_to(out + i, surface.reflectance(mixed_albedo(load_up_to<V>(out + i, n))), n);
             });
             continue;
           }
           const T *shares = mix.input + pixel * mix.materials, *albedos = endmembers_of(mix, pixel);
           for_vectors<T>(mix.bands, [&](i64 i, i64 n) {
+            fetch_ahead(out + i);
             V sum{};
             for (i64 m = 0; m < mix.materials; ++m) {
               if (shares[m] == 0) continue;

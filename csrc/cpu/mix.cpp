@@ -10,6 +10,11 @@ template <class V, int Rows, class T>
 HD void mix_rows(const T* abundances, const T* endmembers, T* out, i64 materials, i64 bands) {
   constexpr int lanes = sizeof(V) / sizeof(T);
   const auto tile = [&]<int Vectors>(i64 band) __attribute__((always_inline)) {
+    if constexpr (lanes == kLanes<T>) {  // the next rows, in the order that they lie in memory
+      fetch_ahead(out + Rows * (bands + band), Rows * Vectors * lanes);
+      if (Rows == 1)
+        fetch_ahead(endmembers + materials * (bands + band), materials * Vectors * lanes);
+    }
     V sums[Rows][Vectors] = {};
     accumulate_tile(sums, abundances, materials, 1, endmembers + band, bands, materials);
     UNROLL for (int row = 0; row < Rows; ++row) {
@@ -70,39 +75,45 @@ void mix_range(const MixArgs<T> args, i64 pixel, i64 end) {
 
 // A spectrum's products with several endmembers, which share its loads and hide each other's
 // latency.
-template <class V, int Count, class T>
-HD void dot_products(const T* spectrum, const T* endmembers, T* out, i64 bands) {
+template <class V, int Count, class T, class Input>
+HD void dot_products(const Input* spectrum, const T* endmembers, T* out, i64 bands, bool own) {
   constexpr int lanes = sizeof(V) / sizeof(T);
   V sums[2][Count] = {};
-  const auto add = [&](V(&to)[Count], i64 band) __attribute__((always_inline)) {
-    const V values = load<V>(spectrum + band);
-    UNROLL for (int m = 0; m < Count; ++m) to[m] += values * load<V>(endmembers + m * bands + band);
+  const auto add = [&](V(&to)[Count], i64 band, auto wanted) __attribute__((always_inline)) {
+    const V values = convert<T>(load<Like<Input, V>>(spectrum + band));
+    UNROLL for (int m = 0; m < Count; ++m) {
+      const V sum = to[m] + values * load<V>(endmembers + m * bands + band);
+      to[m] = wanted ? sum : to[m];
+    }
   };
   i64 band = 0;
-  for (; band + 2 * lanes <= bands; band += 2 * lanes)
-    add(sums[0], band), add(sums[1], band + lanes);
-  if (band + lanes <= bands) add(sums[0], band), band += lanes;
-  T totals[Count];
-  UNROLL for (int m = 0; m < Count; ++m) totals[m] = sum_lanes(sums[0][m] + sums[1][m]);
-  for (; band < bands; ++band) {
-    UNROLL for (int m = 0; m < Count; ++m) totals[m] +=
-        spectrum[band] * endmembers[m * bands + band];
+  for (; band + 2 * lanes <= bands; band += 2 * lanes) {
+    fetch_ahead(spectrum + band, 2 * lanes);
+    if (own) fetch_ahead(endmembers + Count * (bands + band), Count * 2 * lanes);
+    add(sums[0], band, true), add(sums[1], band + lanes, true);
   }
-  UNROLL for (int m = 0; m < Count; ++m) out[m] = totals[m];
+  if (band + lanes <= bands) add(sums[0], band, true), band += lanes;
+  if constexpr (Vector<V>) {
+    // The last vector overlaps the one before, whose lanes it leaves out.
+    const T taken = lanes - (bands - band);
+    if (band < bands) add(sums[1], bands - lanes, lane_numbers<V>() >= taken);
+  }
+  UNROLL for (int m = 0; m < Count; ++m) out[m] = sum_lanes(sums[0][m] + sums[1][m]);
 }
 
-template <class V, class T>
-void mix_transposed_range(const MixArgs<T> args, i64 pixel, i64 end) {
+template <class V, class T, class Input>
+void mix_transposed_range(const MixArgs<T, Input> args, i64 pixel, i64 end) {
   const i64 bands = args.bands, materials = args.materials;
   for (; pixel < end; ++pixel) {
-    const T *spectrum = args.input + pixel * bands, *endmembers = endmembers_of(args, pixel);
-    T* out = args.out + pixel * materials;
+    const T* endmembers = endmembers_of(args, pixel);
     i64 m = 0;
-    for (; m + 4 <= materials; m += 4)
-      dot_products<V, 4>(spectrum, endmembers + m * bands, out + m, bands);
-    for (; m + 2 <= materials; m += 2)
-      dot_products<V, 2>(spectrum, endmembers + m * bands, out + m, bands);
-    if (m < materials) dot_products<V, 1>(spectrum, endmembers + m * bands, out + m, bands);
+    const auto take = [&]<int Count>() __attribute__((always_inline)) {
+      for (; m + Count <= materials; m += Count) {
+        dot_products<V, Count>(args.input + pixel * bands, endmembers + m * bands,
+                               args.out + pixel * materials + m, bands, args.group == 1);
+      }
+    };
+    take.template operator()<4>(), take.template operator()<2>(), take.template operator()<1>();
   }
 }
 
@@ -115,8 +126,8 @@ void with_widest_vector(i64 bands, Body body) {
   body.template operator()<T>();
 }
 
-template <class T>
-i64 pixels_per_piece(const MixArgs<T>& args) {
+template <class T, class Input>
+i64 pixels_per_piece(const MixArgs<T, Input>& args) {
   return round_up(divide_up(4 * kGrain, (args.bands + 8) * (args.materials + 1)), kTileRows);
 }
 
@@ -133,13 +144,13 @@ void mix(const MixArgs<T>& args, const Launch& launch) {
                   [&](i64 begin, i64 end) { mix_pixels(args, begin, end); });
 }
 
-template <class T>
-void mix_transposed_pixels(const MixArgs<T>& args, i64 begin, i64 end) {
+template <class T, class Input>
+void mix_transposed_pixels(const MixArgs<T, Input>& args, i64 begin, i64 end) {
   with_widest_vector<T>(args.bands, [&]<class V>() { mix_transposed_range<V>(args, begin, end); });
 }
 
-template <class T>
-void mix_transposed(const MixArgs<T>& args, const Launch& launch) {
+template <class T, class Input>
+void mix_transposed(const MixArgs<T, Input>& args, const Launch& launch) {
   parallel_ranges(launch.threads, args.pixels, pixels_per_piece(args),
                   [&](i64 begin, i64 end) { mix_transposed_pixels(args, begin, end); });
 }
@@ -149,5 +160,6 @@ template void mix_pixels(const MixArgs<float>&, i64, i64);
 template void mix_pixels(const MixArgs<double>&, i64, i64);
 INSTANTIATE(mix, MixArgs);
 INSTANTIATE(mix_transposed, MixArgs);
+template void mix_transposed(const MixArgs<double, float>&, const Launch&);
 
 }  // namespace hsiforge::BACKEND

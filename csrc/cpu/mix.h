@@ -9,7 +9,7 @@ namespace hsiforge::BACKEND {
 template <class T>
 void mix_pixels(const MixArgs<T>& args, i64 begin, i64 end);
 
-template <class T>
-void mix_transposed_pixels(const MixArgs<T>& args, i64 begin, i64 end);
+template <class T, class Input>
+void mix_transposed_pixels(const MixArgs<T, Input>& args, i64 begin, i64 end);
 
 }  // namespace hsiforge::BACKEND

@@ -41,8 +41,8 @@ void nmf(const NmfArgs& args, const Launch& launch) {
       const i64 run = lesser<i64>(kNmfRun, end - first);
       const float* spectra = args.spectra + first * bands;
       float* shares = args.shares + first * materials;
-      mix_transposed_pixels<float>({spectra, args.endmembers, fits, run, run, materials, bands}, 0,
-                                   run);
+      mix_transposed_pixels<float, float>(
+          {spectra, args.endmembers, fits, run, run, materials, bands}, 0, run);
       mix_pixels<float>({shares, args.gram, models, run, run, materials, materials}, 0, run);
       for_vectors<float>(run * materials, [&](i64 i, i64 count) {
         const auto part = [&](const float* from) { return load_up_to<V>(from + i, count); };

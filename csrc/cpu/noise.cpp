@@ -22,6 +22,7 @@ void add_noise_to_rows(const NoiseArgs& args, i64 n, i64 first_pixel, i64 rows, 
       V noise[kStretch][kQuad];
       for (i64 v = 0; v < vectors; ++v) {
         const Word band = lane_numbers<Word>() + static_cast<u32>(start + v * lanes);
+        fetch_ahead(to + row * bands + kQuad * (start + v * lanes), kQuad * lanes);
         draw_noise(seed, scene, args.origin + first_pixel + row, band, words[v]);
       }
       normal_quads(words, noise, vectors);

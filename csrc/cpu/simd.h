@@ -61,10 +61,20 @@ HD void store(Scalar<V>* to, V value) {
   *reinterpret_cast<typename Unaligned<V>::type*>(to) = value;
 }
 
+// Asks for the memory that a loop, now at `place`, reaches soon. A processor's own fetching ahead
+// stops at each page, and loses track of a loop that goes through several rows at once.
+template <class T>
+HD void fetch_ahead(const T* place, i64 count = 1) {
+  constexpr i64 kDistance = 2048, kLine = 64;
+  const char* first = reinterpret_cast<const char*>(place) + kDistance;
+  for (i64 byte = 0; byte < count * i64{sizeof(T)}; byte += kLine) __builtin_prefetch(first + byte);
+}
+
 template <Vector V>
 HD V lane_numbers() {
   V numbers{};
-  UNROLL for (int lane = 0; lane < kLanes<Scalar<V>>; ++lane) numbers[lane] = lane;
+  constexpr int lanes = sizeof(V) / sizeof(Scalar<V>);
+  UNROLL for (int lane = 0; lane < lanes; ++lane) numbers[lane] = lane;
   return numbers;
 }
 

@@ -30,7 +30,10 @@ HD double chunk_variation(const T* x, i64 begin, i64 end, Axis axis) {
       for (; i < stop; ++i) rest += variation(x[i], next[i]);
       return;
     }
-    const auto at = [&](i64 j) { return variation(load<V>(x + j), load<V>(next + j)); };
+    const auto at = [&](i64 j) {
+      fetch_ahead(next + j);
+      return variation(load<V>(x + j), load<V>(next + j));
+    };
     for (; i + 2 * lanes <= stop; i += 2 * lanes) even += at(i), odd += at(i + lanes);
     if (i + lanes <= stop) even += at(i), i += lanes;
     // The last vector overlaps the one before, whose lanes it leaves out.
@@ -39,23 +42,40 @@ HD double chunk_variation(const T* x, i64 begin, i64 end, Axis axis) {
   return rest + sum_lanes(even + odd);
 }
 
-// Adds the slopes towards the neighbours at `offset` to gradient[begin, end).
-template <class T>
-HD void add_slopes(const T* x, T* gradient, i64 begin, i64 end, i64 offset, T upstream) {
+// Goes through stretches in which all elements have the same neighbours. One that is missing is the
+// element itself, which has no slope.
+template <int Axes, class T>
+void gradient_range(const VariationGradientArgs<T> args, i64 first, i64 last) {
   using V = Simd<T>;
-  constexpr int lanes = kLanes<T>;
-  const auto sum_at = [&]<class Real>(i64 i, Real scale) {
-    return load<Real>(gradient + i) +
-           variation_slope(load<Real>(x + i), load<Real>(x + i + offset), scale);
-  };
-  if (end - begin < lanes) {
-    for (i64 i = begin; i < end; ++i) gradient[i] = sum_at(i, upstream);
-    return;
+  const int axes = Axes ? Axes : args.axis_count;
+  const V upstream = splat<V>(*args.upstream);
+  i64 places[kMaxAxes], offsets[2 * kMaxAxes], farthest = 0;
+  for (int a = 0; a < axes; ++a) {
+    places[a] = first % args.axes[a].period, farthest = greater(farthest, args.axes[a].stride);
   }
-  const V last = sum_at(end - lanes, splat<V>(upstream));  // before the vector it overlaps changes
-  for (i64 i = begin; i + lanes < end; i += lanes)
-    store(gradient + i, sum_at(i, splat<V>(upstream)));
-  store(gradient + end - lanes, last);
+  while (first < last) {
+    i64 length = last - first;
+    for (int a = 0; a < axes; ++a) {
+      const auto [stride, period] = args.axes[a];
+      const bool has_next = places[a] < period - stride, has_previous = places[a] >= stride;
+      offsets[2 * a] = has_next ? stride : 0, offsets[2 * a + 1] = has_previous ? -stride : 0;
+      const i64 change = !has_previous ? stride : has_next ? period - stride : period;
+      length = lesser(length, change - places[a]);
+    }
+    const T* x = args.x + first;
+    T* gradient = args.gradient + first;
+    for_vectors<T>(length, [&](i64 i, i64 count) __attribute__((always_inline)) {
+      fetch_ahead(x + i + farthest), fetch_ahead(gradient + i);
+      const V own = load_up_to<V>(x + i, count);
+      V sum{};
+      for (int n = 0; n < 2 * axes; ++n)
+        sum += variation_slope(own, load_up_to<V>(x + i + offsets[n], count), upstream);
+      store_up_to(gradient + i, sum, count);
+    });
+    first += length;
+    for (int a = 0; a < axes; ++a)
+      places[a] = places[a] + length < args.axes[a].period ? places[a] + length : 0;
+  }
 }
 
 }  // namespace
@@ -78,19 +98,9 @@ void total_variation(const VariationArgs<T>& args, const Launch& launch) {
 template <class T>
 void total_variation_gradient(const VariationGradientArgs<T>& args, const Launch& launch) {
   parallel_ranges(launch.threads, args.size, kGrain, [&](i64 first, i64 last) {
-    for (i64 begin = first; begin < last; begin += kChunk) {
-      const i64 end = lesser(last, begin + kChunk);
-      __builtin_memset(args.gradient + begin, 0, (end - begin) * sizeof(T));
-      for (int a = 0; a < args.axis_count; ++a) {
-        const auto [stride, period] = args.axes[a];
-        const auto towards = [&](i64 offset) {
-          return [=, x = args.x, gradient = args.gradient, upstream = *args.upstream](
-                     i64 i, i64 stop) { add_slopes(x, gradient, i, stop, offset, upstream); };
-        };
-        for_runs(begin, end, period, 0, period - stride, towards(stride));
-        for_runs(begin, end, period, stride, period, towards(-stride));
-      }
-    }
+    if (args.axis_count == 1) return gradient_range<1>(args, first, last);
+    if (args.axis_count == 2) return gradient_range<2>(args, first, last);
+    gradient_range<0>(args, first, last);
   });
 }
 

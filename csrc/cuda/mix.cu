@@ -20,8 +20,8 @@ KERNEL mix_kernel(MixArgs<T> args, Teams teams) {
   }
 }
 
-template <class T, int N>
-KERNEL mix_transposed_kernel(MixArgs<T> args, Teams teams) {
+template <class T, class Input, int N>
+KERNEL mix_transposed_kernel(MixArgs<T, Input> args, Teams teams) {
   // Teams past the last pixel stay in the loop, because the whole warp must shuffle.
   for (i64 first = teams.block_row(); first < args.pixels; first += teams.row_step()) {
     const bool inside = first + teams.team() < args.pixels;
@@ -51,16 +51,18 @@ void mix(const MixArgs<T>& args, const Launch& launch) {
   with_widest_pack<T>(args.bands, start, args.endmembers, args.out);
 }
 
-template <class T>
-void mix_transposed(const MixArgs<T>& args, const Launch& launch) {
+template <class T, class Input>
+void mix_transposed(const MixArgs<T, Input>& args, const Launch& launch) {
   const auto start = [&]<int N>() {
     const Teams teams(args.bands / N);
-    launch_blocks(launch, teams.blocks(args.pixels), mix_transposed_kernel<T, N>, args, teams);
+    launch_blocks(launch, teams.blocks(args.pixels), mix_transposed_kernel<T, Input, N>, args,
+                  teams);
   };
   with_widest_pack<T>(args.bands, start, args.endmembers, args.input);
 }
 
 INSTANTIATE(mix, MixArgs);
 INSTANTIATE(mix_transposed, MixArgs);
+template void mix_transposed(const MixArgs<double, float>&, const Launch&);
 
 }  // namespace hsiforge::BACKEND

@@ -65,6 +65,21 @@ def test_ops():
     )
 
 
+@pytest.mark.parametrize("bands", [1, 3, 8, 45])
+def test_the_transpose_sums_a_float32_cube_in_float64(device, bands):
+    cube, spectra = torch.rand(9, bands), torch.rand(7, bands, dtype=torch.float64)
+    found = torch.ops.hsiforge.mix_transposed(cube.to(device), spectra.to(device))
+    torch.testing.assert_close(found.cpu(), cube.double() @ spectra.T, rtol=1e-14, atol=0)
+
+
+def test_the_widening_transpose_has_gradients():
+    inputs = torch.rand(5, 9).requires_grad_(), torch.rand(3, 9).double().requires_grad_()
+    check_op(torch.ops.hsiforge.mix_transposed.default, *inputs)
+    found = torch.ops.hsiforge.mix_transposed(*inputs).square().sum()
+    wanted = (inputs[0].double() @ inputs[1].T).square().sum()
+    torch.testing.assert_close(*(torch.autograd.grad(each, inputs) for each in (found, wanted)))
+
+
 def test_public_functions_compile_whole_with_the_default_compiler():
     def loss(weights, spectra):
         albedo = hf.mix(weights, spectra)

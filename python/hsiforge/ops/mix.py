@@ -32,8 +32,14 @@ def mix(abundances: ArrayLike, endmembers: ArrayLike, out: Array | None = None) 
 
 
 def result_shape(values: Tensor, endmembers: Tensor, transposed: bool = False) -> list[int]:
-    native.check_dtype(native.FLOATS, **{_NAMES[transposed][0]: values, "endmembers": endmembers})
+    if not (transposed and _widens(values, endmembers)):
+        named = {_NAMES[transposed][0]: values, "endmembers": endmembers}
+        native.check_dtype(native.FLOATS, **named)
     return _result_shape(values.shape, endmembers.shape, transposed)
+
+
+def _widens(cube: Tensor, endmembers: Tensor) -> bool:
+    return cube.dtype is torch.float32 and endmembers.dtype is torch.float64
 
 
 def _result_shape(values: Sequence[int], endmembers: Sequence[int], transposed: bool) -> list[int]:
@@ -90,8 +96,9 @@ def run_kernel(
     transposed = kernel == "mix_transposed"
     if values.dtype is not endmembers.dtype or values.dtype not in native.FLOATS:
         result_shape(values, endmembers, transposed)
+        kernel += "_widening"
     result, spread, sizes = _plan(values.shape, endmembers.shape, transposed)
-    out = new_output(values, result) if out is None else out
+    out = new_output(values, result, endmembers.dtype) if out is None else out
     if 0 in sizes:
         return out.zero_()
     matrices = endmembers if spread is None else endmembers.expand(spread)
@@ -128,10 +135,10 @@ def _backward(ctx: Any, gradient: Tensor) -> tuple[Tensor | None, Tensor | None]
 
 
 def _backward_transposed(ctx: Any, gradient: Tensor) -> tuple[Tensor | None, Tensor | None]:
-    cube, endmembers = ctx.saved_tensors
+    (cube, endmembers), needed = ctx.saved_tensors, ctx.needs_input_grad
     return (
-        _mix(gradient, endmembers) if ctx.needs_input_grad[0] else None,
-        _outer_sums(gradient, cube, endmembers.shape) if ctx.needs_input_grad[1] else None,
+        _mix(gradient, endmembers).to(cube.dtype) if needed[0] else None,
+        _outer_sums(gradient, cube.to(gradient.dtype), endmembers.shape) if needed[1] else None,
     )
 
 
@@ -144,9 +151,10 @@ _mix = native.define(
 _mix_out = native.define(
     "mix_out(Tensor abundances, Tensor endmembers, Tensor(a!) out) -> ()", _run_out, _check_out
 )
+# A float32 cube may meet float64 endmembers, and is then summed in float64.
 mix_transposed = native.define(
     "mix_transposed(Tensor cube, Tensor endmembers) -> Tensor",
     lambda cube, endmembers: run_kernel("mix_transposed", cube, endmembers, None),
-    lambda cube, endmembers: cube.new_empty(result_shape(cube, endmembers, transposed=True)),
+    lambda cube, endmembers: endmembers.new_empty(result_shape(cube, endmembers, transposed=True)),
     _backward_transposed,
 )

@@ -8,7 +8,6 @@ from torch import Tensor
 from hsiforge import checks
 from hsiforge.arrays import ArrayLike, as_tensor, device_of, in_kind
 from hsiforge.ops.least_squares import least_squares
-from hsiforge.ops.memory import new_output
 from hsiforge.ops.mix import mix_transposed
 from hsiforge.unmix.blocks import Blocks
 
@@ -39,16 +38,8 @@ def ucls(cube: ArrayLike, endmembers: ArrayLike, mask: ArrayLike | None = None) 
     """Unconstrained least squares."""
     blocks, spectra = _checked(cube, endmembers, mask)
     inverse = torch.linalg.pinv(spectra).T
-    found = torch.cat(
-        [mix_transposed(_widened(block), inverse).to(blocks.dtype) for block in blocks]
-    )
+    found = torch.cat([mix_transposed(block, inverse).to(blocks.dtype) for block in blocks])
     return in_kind(found.view(*blocks.pixels, len(spectra)), cube, endmembers)
-
-
-def _widened(block: Tensor) -> Tensor:
-    if block.dtype == torch.float64 or block.requires_grad:
-        return block.double()
-    return new_output(block, block.shape, torch.float64).copy_(block)
 
 
 def _checked(
@@ -85,7 +76,7 @@ def _solve(
     offset = mix_transposed(centre, axes)
 
     def solved(block: Tensor) -> Tensor:
-        found = least_squares(mix_transposed(_widened(block), axes) - offset, gram, sum_to_one)
+        found = least_squares(mix_transposed(block, axes) - offset, gram, sum_to_one)
         return (found if sum_to_one else found / lengths.T).to(blocks.dtype)
 
     return torch.cat([solved(block) for block in blocks]).view(*blocks.pixels, len(axes))
