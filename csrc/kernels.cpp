@@ -4,6 +4,7 @@
 #include "math/draw.h"
 #include "math/fma_peak.h"
 #include "math/hapke.h"
+#include "math/horizon.h"
 #include "math/least_squares.h"
 #include "math/mix.h"
 #include "math/moments.h"
@@ -42,8 +43,8 @@ constexpr Kernel kKernels[] = {
     BOTH_PRECISIONS(hapke_mix),
     BOTH_PRECISIONS(hapke_reflectance),
     BOTH_PRECISIONS(hapke_terms),
+    BOTH_PRECISIONS(horizon),
     BOTH_PRECISIONS(mix),
-    BOTH_PRECISIONS(mix_transposed),
     BOTH_PRECISIONS(moments),
     BOTH_PRECISIONS(total_variation),
     BOTH_PRECISIONS(total_variation_gradient),
@@ -51,6 +52,8 @@ constexpr Kernel kKernels[] = {
     kernel<blur>("blur_float32"),
     kernel<draw>("draw_float32"),
     kernel<least_squares>("least_squares_float64"),
+    kernel<mix_transposed<float, float>>("mix_transposed_float32"),
+    kernel<mix_transposed<double, double>>("mix_transposed_float64"),
     kernel<mix_transposed<double, float>>("mix_transposed_widening_float32"),
     kernel<nmf>("nmf_float32"),
     kernel<render>("render_float32"),

@@ -18,7 +18,7 @@ template <class T>
 void mix(const MixArgs<T>& args, const Launch& launch);
 
 // It may sum in a higher precision than its input has.
-template <class T, class Input = T>
+template <class T, class Input>
 void mix_transposed(const MixArgs<T, Input>& args, const Launch& launch);
 
 template <class T, class Input>

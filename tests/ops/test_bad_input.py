@@ -37,6 +37,7 @@ def calls():
         "hapke_out": (cube, terms, 1993, True, True, rand(2, 5, 7, 19)),
         "hapke_terms": (rand(0), *angles),
         "hapke_terms_gradient": (rand(6, 5, 7), 1, *angles),
+        "horizon": (rand(2, 5, 7), rand(2), 0.4),
         "least_squares": (rand(9, 3).double(), torch.eye(3).double(), True),
         "mix": (maps, spectra),
         "mix_out": (maps, rand(2, 5, 7, 3, 19), cube),

@@ -125,7 +125,7 @@ def _evolve_to(
             continue
         maps, step = later, step + steps
         # No step can take a material below its least abundance, and only mixing lowers any.
-        if step == most or rule[0] == 0 or float(maps.amin((0, 1, 2)).max()) > purity:
+        if step == most or rule[0] == 0 or float(maps[0].amin(0).amin(0).max()) > purity:
             raise ValueError(
                 f"the purest pixel is still {purest:.3g} after {step} iterations and does not "
                 f"reach until_purity={purity:g}; start from smaller, more even regions, "

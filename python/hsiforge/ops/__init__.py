@@ -6,6 +6,7 @@ from hsiforge.ops import (  # noqa: F401
     draw,
     hapke,
     hapke_terms,
+    horizon,
     least_squares,
     mix,
     moments,

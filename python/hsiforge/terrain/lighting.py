@@ -14,6 +14,7 @@ from torch import Tensor
 from hsiforge import checks
 from hsiforge.arrays import ArrayLike, as_floats, in_kind
 from hsiforge.hapke.parameters import Geometry
+from hsiforge.ops.horizon import horizon
 
 GRAZING = 89.99  # degrees; float32 cannot tell steeper angles from 90
 
@@ -87,52 +88,17 @@ def _angle(sine: Tensor, cosine: Tensor) -> Tensor:
 
 
 def _hidden(heights: Tensor, down: float, right: float, up: float) -> Tensor:
-    """Where the ray (down, right, up), in pixels and elevation, runs into the terrain.
-
-    Shearing the map lines the rays up with its columns, and then a running maximum finds every
-    pixel's horizon at once.
-    """
+    """Where the ray (down, right, up), in pixels and elevation, runs into the terrain."""
     if abs(right) > abs(down):
         return _hidden(heights.mT, right, down, up).mT
     if down > 0:
         return _hidden(heights.flip(-2), -down, right, up).flip(-2)
     if right > 0:
         return _hidden(heights.flip(-1), down, -right, up).flip(-1)
-    # The ray now goes up and to the left, at most one column a row.
-    height, width = heights.shape[-2:]
-    drift = right / down
-    rows = torch.arange(height, dtype=torch.float64, device=heights.device)[:, None]
-    whole, part = (rows * drift).floor().long(), (rows * drift).frac().to(heights.dtype)
-    # Heights as seen along the ray: a pixel is hidden by anything before it that is higher.
-    level = heights + (rows * (up / -down)).to(heights.dtype)
-    lowest = level.nan_to_num(math.inf).amin((-2, -1), keepdim=True) - 1
-    columns = torch.arange(width, device=heights.device)
-
-    # In bands of rows, so that a long narrow map does not shear into a huge square.
-    band = max(width, 64)
-    span = width + math.ceil(min(band, height) * drift) + 4
-    hidden, highest, first_line = [], lowest.expand(*lowest.shape[:-1], span), 0
-    for top in range(0, height, band):
-        here = slice(top, top + band)
-        moved = first_line - (first_line := -math.floor((min(height, top + band) - 1) * drift) - 2)
-        place = torch.arange(first_line, first_line + span, device=heights.device) + whole[here]
-        along = _between(level[..., here, :], place, part[here])
-        along = along.where((place >= -1) & (place < width) & ~along.isnan(), lowest)
-        carried = torch.cat([lowest.expand(*lowest.shape[:-1], moved), highest], -1)[..., :span]
-        horizon = torch.cat([carried, along], -2).cummax(-2).values
-        highest = horizon[..., -1:, :]
-        before = _between(
-            horizon[..., :-1, :], columns - whole[here] - first_line - 1, 1 - part[here]
-        )
-        hidden.append(before > level[..., here, :])
-    return torch.cat(hidden, -2)
-
-
-def _between(values: Tensor, columns: Tensor, weight: Tensor) -> Tensor:
-    """Each row of values, interpolated at `weight` past the columns."""
-    last = values.shape[-1] - 1
-    first, second = (
-        values.gather(-1, (columns + step).clamp(0, last).expand(*values.shape[:-1], -1))
-        for step in (0, 1)
-    )
-    return first + weight * (second - first)
+    # The ray now goes up and to the left, at most one column a row. In heights as seen along it, a
+    # pixel is hidden by anything before it that is higher.
+    rows = torch.arange(heights.shape[-2], dtype=torch.float64, device=heights.device)[:, None]
+    levels = heights.detach().contiguous() + (rows * (up / -down)).to(heights.dtype)
+    levels = levels.view(-1, *heights.shape[-2:])
+    floors = levels.nan_to_num(math.inf).amin((1, 2)) - 1
+    return (horizon(levels, floors, abs(right / down)) > levels).view(heights.shape)
