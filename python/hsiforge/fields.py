@@ -13,9 +13,9 @@ from hsiforge.ops import draw
 COVARIANCES = ("matern", "exponential", "gaussian", "spherical")
 MAX_LENGTH = 512.0  # pixels
 SMOOTHNESS_LIMITS = (0.1, 20.0)
-_REACH = (
-    5  # lengths, beyond which a field's opposite edges, which the transform joins, are unrelated
-)
+# Lengths beyond which a field's opposite edges, which the transform joins, are unrelated.
+_REACH = 5
+_BATCH_VALUES = 1 << 20
 
 
 def correlation(distance: Tensor, covariance: str, smoothness: float) -> Tensor:
@@ -62,14 +62,15 @@ def filtered_noise(
     fields = torch.empty(
         len(scenes), *size, count + count % 2, dtype=torch.float32, device=scenes.device
     )
-    # Scene by scene, because a transform's rounding may depend on the size of its batch.
-    for scene, field in zip(scenes.split(1), fields, strict=False):
-        noise = draw.normal(scene, seed, stage, fields.shape[-1] // 2, *amplitudes.shape, 2)[0]
-        # The real and imaginary parts are two independent fields.
-        pairs = torch.fft.fft2(torch.view_as_complex(noise * amplitudes[..., None]))
-        torch.view_as_complex(field.unflatten(-1, (-1, 2))).copy_(
-            pairs[:, : size[0], : size[1]].permute(1, 2, 0)
-        )
+    shape = fields.shape[-1] // 2, *amplitudes.shape, 2
+    step = max(1, _BATCH_VALUES // math.prod(shape))
+    for some, field in zip(scenes.split(step), fields.split(step), strict=True):
+        noise = draw.normal(some, seed, stage, *shape).mul_(amplitudes[..., None])
+        # Scene by scene, because a transform's rounding may depend on the size of its batch. The
+        # real and imaginary parts are two independent fields.
+        targets = torch.view_as_complex(field.unflatten(-1, (-1, 2))).permute(0, 3, 1, 2)
+        for white, target in zip(torch.view_as_complex(noise), targets, strict=True):
+            target.copy_(torch.fft.fft2(white)[:, : size[0], : size[1]])
     return fields[..., :count].contiguous()
 
 

@@ -1,6 +1,6 @@
 """The cellular automaton of Marrero, Douté, Plaza and Chanussot (2013)."""
 
-from typing import Any
+from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor
@@ -75,13 +75,8 @@ def evolve(
     stride = max(4, _CELL_STEPS // max(maps.numel(), 1) // 4 * 4)
     if until_purity is not None and maps.numel():
         purity = checks.number("until_purity", until_purity, 1 / maps.shape[-1], 1)
-        stride = min(stride, _LOOK_EVERY)
-        return torch.cat(
-            [
-                _evolve_to(purity, one, scene, seed, rule, iterations, stride)
-                for one, scene in zip(maps.split(1), scenes.split(1), strict=True)
-            ]
-        )
+        search = _PuritySearch(purity, seed, rule, iterations)
+        return search.first_within(maps, scenes, 0, min(stride, _LOOK_EVERY))
     if (
         maps.is_cpu
         and maps.shape[1:].numel() > 2 * _STRIP_VALUES
@@ -112,23 +107,44 @@ def _evolve_in_place(
     return maps
 
 
-def _evolve_to(
-    purity: float, maps: Tensor, scene: Tensor, seed: int, rule: Rule, most: int, stride: int
-) -> Tensor:
-    # The largest abundance never rises, so long strides and then bisection find the first step.
-    step, reached, reached_step = 0, maps, 0 if float(maps.max()) <= purity else None
-    while reached_step is None or reached_step > step + 1:
-        steps = min(stride, most - step) if reached_step is None else (reached_step - step) // 2
-        later = op.automaton(maps, scene, seed, step, steps, *rule)
-        if (purest := float(later.max())) <= purity:
-            reached, reached_step = later, step + steps
-            continue
-        maps, step = later, step + steps
+class _PuritySearch(NamedTuple):
+    """The largest abundance never rises, so long strides and then shorter ones find the first step
+    that leaves none above `purity`."""
+
+    purity: float
+    seed: int
+    rule: Rule
+    most: int
+
+    def first_within(self, maps: Tensor, scenes: Tensor, step: int, stride: int) -> Tensor:
+        """Each map, now at `step`, as it is at that first step."""
+        result = maps.clone()
+        waiting = self._too_pure(maps).nonzero()[:, 0]
+        maps, scenes = maps[waiting], scenes[waiting]
+        while len(waiting):
+            steps = min(stride, self.most - step)
+            later = op.automaton(maps, scenes, self.seed, step, steps, *self.rule)
+            if not (left := self._too_pure(later)).all():
+                result[waiting[~left]] = (
+                    later[~left]
+                    if steps == 1
+                    else self.first_within(maps[~left], scenes[~left], step, -(-steps // 4))
+                )
+                later, scenes, waiting = later[left], scenes[left], waiting[left]
+            maps, step = later, step + steps
+            self._refuse_hopeless(maps, step)
+        return result
+
+    def _too_pure(self, maps: Tensor) -> Tensor:
+        return maps.flatten(1).amax(1).double() > self.purity
+
+    def _refuse_hopeless(self, maps: Tensor, step: int) -> None:
         # No step can take a material below its least abundance, and only mixing lowers any.
-        if step == most or rule[0] == 0 or float(maps[0].amin(0).amin(0).max()) > purity:
+        if len(maps) and (
+            step == self.most or self.rule[0] == 0 or self._too_pure(maps.amin(1).amin(1)).any()
+        ):
             raise ValueError(
-                f"the purest pixel is still {purest:.3g} after {step} iterations and does not "
-                f"reach until_purity={purity:g}; start from smaller, more even regions, "
-                "or allow more mixing or iterations"
+                f"the purest pixel is still {float(maps.max()):.3g} after {step} iterations and "
+                f"does not reach until_purity={self.purity:g}; start from smaller, more even "
+                "regions, or allow more mixing or iterations"
             )
-    return reached
