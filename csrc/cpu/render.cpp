@@ -32,7 +32,7 @@ HD void apply_layer(const Layer layer, const float* x, int rows, Ahead& given, E
   for_column_tiles(divide_up(layer.outputs, kWide), [&]<int Vectors>(i64 first) {
     const i64 column = first * kWide;
     for (int row = 0; row < rows; row += kTileRows) {
-      ahead.fetch(2);
+      ahead.fetch(kTileRows * kWide / 16);  // a third of the lines that a whole tile fills
       V sums[kTileRows][Vectors];
       UNROLL for (int r = 0; r < kTileRows; ++r) {
         UNROLL for (int v = 0; v < Vectors; ++v) sums[r][v] =
