@@ -52,7 +52,7 @@ def peer_scene(recipe, work):
     def scene():
         maps, angles = (
             peer_abundances(recipe),
-            settings.geometry.make(Job(torch.tensor([0]), 0, recipe.size), {}),
+            settings.geometry.make(Job(torch.tensor([0]), 0, recipe.size), {})(slice(0, work.size)),
         )
         return mixed(
             maps, example.albedos, *terms(*(a[0] for a in angles[:3]), *(maps @ table).unbind(-1))

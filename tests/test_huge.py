@@ -1,5 +1,8 @@
 """A cube of more than 2^31 values. Its last rows must be right, where 32-bit indices would wrap."""
 
+import subprocess
+import sys
+
 import pytest
 import torch
 
@@ -37,3 +40,21 @@ def test_the_kernels():
 def test_a_scene():
     recipe = hf.Recipe.load("jasper", size=SIDE, abundances={"iterations": 8}, sensor={"snr": 30})
     assert torch.equal(recipe.scene(0).cube[-4:], recipe.strips(0, 4)[-1]().cube[0])
+
+
+@pytest.mark.parametrize(
+    ("preset", "abundances"),
+    [
+        ("regolith", {"iterations": 8}),
+        ("crater", {"start": "noise", "until_purity": 0.999}),
+        ("jasper", {"kind": "field"}),
+        ("jasper", {"kind": "dirichlet"}),
+    ],
+)
+def test_the_maps_of_8192_pixels_a_side_take_under_2_gb(preset, abundances):
+    # VmHWM, because a child's ru_maxrss begins at its parent's.
+    program = f"""
+import hsiforge as hf
+hf.Recipe.load({preset!r}, size=8192, abundances={abundances}).strips(0, 8)[3]()
+print(open("/proc/self/status").read().split("VmHWM:")[1].split()[0])"""
+    assert int(subprocess.check_output([sys.executable, "-c", program])) * 1024 < 2e9

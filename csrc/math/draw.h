@@ -13,7 +13,8 @@ struct DrawArgs {
   i64 count, size;
   u64 seed;
   i64 stage, distribution;
-  double shape;  // of the gamma distribution
+  double shape;   // of the gamma distribution
+  i64 first_run;  // of a longer draw, whose values these are
 };
 
 void draw(const DrawArgs& args, const Launch& launch);
@@ -55,6 +56,7 @@ template <class Word>
 HD void draw_values(const DrawArgs& args, i64 scene, i64 run, Word lane,
                     Like<float, Word> (&values)[4]) {
   const Stream stream{args.seed, scene, static_cast<Stage>(args.stage)};
+  run += args.first_run;
   if (args.distribution == kLogGamma) {
     return draw_log_gamma(stream, lane, splat<Word>(run), args.shape, values);
   }

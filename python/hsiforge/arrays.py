@@ -13,6 +13,14 @@ Floats: TypeAlias = npt.NDArray[np.float64]
 Array: TypeAlias = Tensor | Values
 ArrayLike: TypeAlias = Tensor | npt.ArrayLike
 
+STRIP_VALUES = 1 << 21
+
+
+def row_spans(height: int, row_values: int) -> list[slice]:
+    """Cuts a map into strips, so that the steps of a formula take little memory beside it."""
+    step = max(1, STRIP_VALUES // max(1, row_values))
+    return [slice(top, min(height, top + step)) for top in range(0, height, step)]
+
 
 def as_tensor(name: str, value: object) -> Tensor:
     """A tensor of real numbers that shares `value`'s memory where torch can."""

@@ -1,21 +1,24 @@
 """Stationary Gaussian random fields, by filtering white noise in the Fourier domain."""
 
 import math
-from functools import lru_cache
+from collections.abc import Callable, Sequence
+from functools import cached_property, lru_cache, partial
 
 import numpy as np
 import torch
 from torch import Tensor
 
 from hsiforge import checks
+from hsiforge.arrays import row_spans
 from hsiforge.ops import draw
+from hsiforge.ops.memory import new_output
 
 COVARIANCES = ("matern", "exponential", "gaussian", "spherical")
 MAX_LENGTH = 512.0  # pixels
 SMOOTHNESS_LIMITS = (0.1, 20.0)
 # Lengths beyond which a field's opposite edges, which the transform joins, are unrelated.
 _REACH = 5
-_BATCH_VALUES = 1 << 20
+_LARGE_TORUS = 1 << 22  # cells
 
 
 def correlation(distance: Tensor, covariance: str, smoothness: float) -> Tensor:
@@ -51,27 +54,71 @@ def gaussian_fields(
     checks.number("smoothness", smoothness, *SMOOTHNESS_LIMITS)
     if checks.number("length", length, 0, MAX_LENGTH) == 0:
         return draw.normal(scenes, seed, stage, *size, count)
-    amplitudes = _amplitudes(size, length, covariance, smoothness).to(scenes.device)
-    return filtered_noise(scenes, seed, stage, size, count, amplitudes)
+    spectrum = _spectrum(size, length, covariance, smoothness)
+    return filtered_noise(scenes, seed, stage, size, count, spectrum)
+
+
+class Spectrum:
+    """The amplitude of each frequency of a torus. It is even, so a quarter of them are kept."""
+
+    def __init__(self, sides: Sequence[int], power: Tensor, weights: Tensor | None = None) -> None:
+        """Scales that quarter's power so that its sum over the torus, times `weights`, is 1."""
+        self.sides, self._mirrors = sides, [_mirror(side) for side in sides]
+        rows, columns = (mirror.bincount().double().numpy() for mirror in self._mirrors)
+        weighted = (power if weights is None else power * weights).numpy()
+        total = np.einsum("y,yx,x", rows, weighted, columns)  # in one order, unlike torch's threads
+        self._quarter = power.div_(total).sqrt_().float()
+
+    def rows(self, span: slice) -> Tensor:
+        return self._quarter[self._mirrors[0][span]][:, self._mirrors[1]]
+
+    @cached_property
+    def whole(self) -> Tensor:
+        return self.rows(slice(None))
 
 
 def filtered_noise(
-    scenes: Tensor, seed: int, stage: int, size: tuple[int, int], count: int, amplitudes: Tensor
+    scenes: Tensor, seed: int, stage: int, size: tuple[int, int], count: int, spectrum: Spectrum
 ) -> Tensor:
-    """Fields [N, H, W, count], cut from a torus on which each frequency has its amplitude."""
-    fields = torch.empty(
-        len(scenes), *size, count + count % 2, dtype=torch.float32, device=scenes.device
-    )
-    shape = fields.shape[-1] // 2, *amplitudes.shape, 2
-    step = max(1, _BATCH_VALUES // math.prod(shape))
-    for some, field in zip(scenes.split(step), fields.split(step), strict=True):
-        noise = draw.normal(some, seed, stage, *shape).mul_(amplitudes[..., None])
-        # Scene by scene, because a transform's rounding may depend on the size of its batch. The
-        # real and imaginary parts are two independent fields.
-        targets = torch.view_as_complex(field.unflatten(-1, (-1, 2))).permute(0, 3, 1, 2)
-        for white, target in zip(torch.view_as_complex(noise), targets, strict=True):
-            target.copy_(torch.fft.fft2(white)[:, : size[0], : size[1]])
-    return fields[..., :count].contiguous()
+    """Fields [N, H, W, count], cut from a torus. The real and imaginary parts of one transform are
+    two independent fields."""
+    fields = new_output(scenes, (len(scenes), *size, count), torch.float32)
+    if math.prod(spectrum.sides) > _LARGE_TORUS:
+        for scene, field in zip(scenes.split(1), fields, strict=False):
+            for at, pair in enumerate(field.split(2, -1)):
+                _filter_in_strips(partial(draw.normal, scene, seed, stage), at, spectrum, pair)
+        return fields
+    amplitudes = spectrum.whole.to(scenes.device)[..., None]
+    shape = -(-count // 2), *spectrum.sides, 2
+    for some in row_spans(len(scenes), math.prod(shape)):
+        noise = torch.view_as_complex(
+            draw.normal(scenes[some], seed, stage, *shape).mul_(amplitudes)
+        )
+        # Scene by scene, because a transform's rounding may depend on the size of its batch.
+        pairs = torch.stack([torch.fft.fft2(white) for white in noise])[..., : size[0], : size[1]]
+        parts = torch.view_as_real(pairs)
+        for at in range(count):
+            fields[some, ..., at] = parts[:, at // 2, ..., at % 2]
+    return fields
+
+
+def _filter_in_strips(
+    normal: Callable[..., Tensor], index: int, spectrum: Spectrum, out: Tensor
+) -> None:
+    """Fills the scene's pair of fields [H, W, 2 or 1] at `index`. Between the transforms along rows
+    and along columns, it holds most of the torus itself."""
+    (height, width, parts), (long, wide) = out.shape, spectrum.sides
+    kept = out if parts == 2 else out.new_empty(height, width, 2)
+    margin = out.new_empty(long - height, width, 2)
+    for start, held in (0, kept), (height, margin):
+        for rows in row_spans(len(held), 2 * wide):
+            top, bottom = start + rows.start, start + rows.stop
+            white = normal(bottom - top, wide, 2, first=(index * long + top) * wide * 2)[0]
+            white = white * spectrum.rows(slice(top, bottom)).to(out.device)[..., None]
+            held[rows] = torch.view_as_real(torch.fft.fft(torch.view_as_complex(white))[:, :width])
+    for columns in row_spans(width, 2 * long):
+        whole = torch.view_as_complex(torch.cat([kept[:, columns], margin[:, columns]]))
+        out[:, columns] = torch.view_as_real(torch.fft.fft(whole, dim=0))[:height, :, :parts]
 
 
 def torus_side(least: int) -> int:
@@ -80,13 +127,24 @@ def torus_side(least: int) -> int:
     return int(fft.next_fast_len(least, real=True))
 
 
+def _mirror(side: int) -> Tensor:
+    """How far each place of a ring is from the first."""
+    return torch.minimum(steps := torch.arange(side), side - steps)
+
+
 @lru_cache(maxsize=16)
-def _amplitudes(size: tuple[int, int], length: float, covariance: str, smoothness: float) -> Tensor:
+def _spectrum(size: tuple[int, int], length: float, covariance: str, smoothness: float) -> Spectrum:
     margin = math.ceil(length * (1 if covariance == "spherical" else _REACH))
     sides = [torus_side(max(side, margin) + margin) for side in size]
-    rows, columns = (torch.minimum(steps := torch.arange(side), side - steps) for side in sides)
-    near = [torch.arange(side // 2 + 1, dtype=torch.float64) for side in sides]
-    distances = (near[0][:, None].square() + near[1].square()).sqrt() / length
-    covariances = correlation(distances, covariance, smoothness)[rows][:, columns]
-    power = np.fft.fft2(covariances.numpy()).real.clip(min=0)
-    return torch.from_numpy(np.sqrt(power / power.sum())).float()
+    y, x = (torch.arange(side // 2 + 1, dtype=torch.float64) for side in sides)
+    power = x.new_empty(len(y), len(x))
+    for rows in row_spans(len(y), sides[1]):
+        distances = (y[rows, None].square() + x.square()).sqrt() / length
+        power[rows] = _even_transform(correlation(distances, covariance, smoothness), sides[1])
+    for columns in row_spans(len(x), sides[0]):
+        power[:, columns] = _even_transform(power[:, columns].T, sides[0]).T
+    return Spectrum(sides, power.clamp_(min=0))
+
+
+def _even_transform(halves: Tensor, side: int) -> Tensor:
+    return torch.from_numpy(np.fft.rfft(halves[:, _mirror(side)].numpy()).real)

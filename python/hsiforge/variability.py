@@ -18,7 +18,7 @@ def scaling_maps(
     """The extended linear model's factors [N, H, W, R]: uniform within `spread` of 1, and
     correlated over `length` pixels."""
     normal = gaussian_fields(scenes, seed, draw.Stage.SCALING, size, materials, length)
-    return (normal * 0.5**0.5).erf_() * spread + 1
+    return normal.mul_(0.5**0.5).erf_().mul_(spread).add_(1)
 
 
 def fixed_scenes(

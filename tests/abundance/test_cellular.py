@@ -77,9 +77,10 @@ def test_bad_arguments(start, settings, message):
 
 
 @pytest.mark.parametrize("window", [3, 11])
-def test_a_large_map_evolves_in_strips_to_the_same_result(monkeypatch, window):
-    start = hf.abundance.noise((300, 21), 3)
-    kept, wanted = start.clone(), hf.abundance.automaton(start, 37, window=window)
+@pytest.mark.parametrize("stop", [{"iterations": 37}, {"until_purity": 0.85}])
+def test_a_large_map_evolves_in_strips_to_the_same_result(monkeypatch, window, stop):
+    start = torch.stack([hf.abundance.noise((300, 21), 3, seed) for seed in range(2)])
+    kept, wanted = start.clone(), hf.abundance.automaton(start, window=window, **stop)
     monkeypatch.setattr(hf.abundance.cellular, "_STRIP_VALUES", 1000)
-    assert torch.equal(hf.abundance.automaton(start, 37, window=window), wanted)
+    assert torch.equal(hf.abundance.automaton(start, window=window, **stop), wanted)
     assert torch.equal(start, kept)

@@ -30,7 +30,7 @@ def calls():
         "add_noise_": (cube, rand(2, 19), rand(2, 19), scenes, 1, 4),
         "automaton": (maps, scenes, 1, 2, 6, 0.2, 0.5, 3, 4),
         "blur": (cube, rand(5), 1),
-        "draw": (scenes, 1, 16, 70, 2, 0.5),
+        "draw": (scenes, 1, 16, 70, 2, 0.5, 3),
         "hapke": (cube, terms, 1981, True, False),
         "hapke_gradient": (cube, terms, rand(2, 5, 7, 19), 2002, False, True),
         "hapke_mix": (maps, spectra, terms, 1981, True),

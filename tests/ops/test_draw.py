@@ -50,5 +50,12 @@ def test_gamma_variates_are_the_same_on_every_backend(device):
         assert_close(found, draw.log_gamma(torch.arange(2), 0, 77, 0.7, 500))
 
 
+@pytest.mark.parametrize("first", [5, 64, 131])
+def test_a_later_start_gives_the_same_values(device, first):
+    keys = torch.arange(2, device=device), 3, 77
+    whole = draw.normal(*keys, 300)
+    assert torch.equal(draw.normal(*keys, 9, 10, first=first).flatten(1), whole[:, first:][:, :90])
+
+
 def test_op():
-    check_op(torch.ops.hsiforge.draw.default, torch.arange(3), 1, 20, 70, 1, 1.0)
+    check_op(torch.ops.hsiforge.draw.default, torch.arange(3), 1, 20, 70, 1, 1.0, 0)

@@ -8,7 +8,7 @@ import torch
 from scipy import ndimage, stats
 
 import hsiforge as hf
-from hsiforge import library
+from hsiforge import fields, library
 from reference import hapke
 
 THREE = {"kind": "library", "names": ["calcite", "Spruce", "siderite"]}
@@ -293,6 +293,12 @@ MENU = [
         "geometry": {"kind": "fractal", "sun_zenith": 70, "view_zenith": 20},
         "mixing": {"kind": "intimate", "b": [0.1, 0.3, 0.5]},
     },
+    {
+        "abundances": {"kind": "dirichlet"},
+        "geometry": {"kind": "random"},
+        "mixing": {"kind": "areal"},
+    },
+    {"geometry": {"kind": "crater", "sun_zenith": 70}, "mixing": {"kind": "intimate"}},
 ]
 
 
@@ -324,6 +330,24 @@ def test_strips_equal_the_whole_scene(tables, height):
     for at, make in enumerate(made.strips(3, height)):
         strip, wanted = make(), whole.rows(slice(at * height, (at + 1) * height))
         assert strip == wanted and torch.equal(strip.pixel_endmembers(), wanted.pixel_endmembers())
+
+
+@pytest.mark.parametrize("tables", MENU)
+def test_maps_that_are_made_in_strips_are_the_same(tables, monkeypatch):
+    made = recipe((35, 27), **tables)
+    wanted = made.scenes([3, 1])
+    monkeypatch.setattr(hf.arrays, "STRIP_VALUES", 300)
+    assert made.scenes([3, 1]) == wanted
+
+
+@pytest.mark.parametrize("count", [1, 4, 5])
+def test_a_large_field_is_filtered_in_strips_to_the_same_values(count, monkeypatch):
+    given = torch.tensor([2, 9]), 5, 40, (45, 31), count, 4.0
+    wanted = fields.gaussian_fields(*given)
+    fields._spectrum.cache_clear()
+    monkeypatch.setattr(hf.arrays, "STRIP_VALUES", 500)
+    monkeypatch.setattr(fields, "_LARGE_TORUS", 0)
+    torch.testing.assert_close(fields.gaussian_fields(*given), wanted, rtol=0, atol=3e-6)
 
 
 @pytest.mark.parametrize("tables", MENU)

@@ -43,7 +43,9 @@ def test_a_wall_casts_a_shadow_of_the_right_length():
 @pytest.mark.parametrize("shape", [(70, 90), (300, 40)])
 def test_shadows_agree_with_marching_each_ray(azimuth, shape):
     heights = 80 * ndimage.gaussian_filter(np.random.default_rng(0).normal(size=shape), 5)
+    kept = heights.copy()
     geometry, lit = terrain.illuminate(heights, sun=(75, azimuth))
+    assert (heights == kept).all()
     (east, north, up), blocked = unit(75, azimuth), np.zeros(shape, bool)
     rows, columns = np.indices(shape)
     for step in np.arange(1, 120, 0.5):

@@ -1,5 +1,7 @@
 """The cellular automaton of Marrero, Douté, Plaza and Chanussot (2013)."""
 
+from collections.abc import Iterator
+from functools import partial
 from typing import Any, NamedTuple
 
 import torch
@@ -73,38 +75,47 @@ def evolve(
         iterations = ITERATIONS if until_purity is None else MOST_ITERATIONS
     iterations = checks.integer("iterations", iterations, 0, op.MAX_STEPS)
     stride = max(4, _CELL_STEPS // max(maps.numel(), 1) // 4 * 4)
-    if until_purity is not None and maps.numel():
-        purity = checks.number("until_purity", until_purity, 1 / maps.shape[-1], 1)
-        search = _PuritySearch(purity, seed, rule, iterations)
-        return search.first_within(maps, scenes, 0, min(stride, _LOOK_EVERY))
-    if (
+    huge = (
         maps.is_cpu
         and maps.shape[1:].numel() > 2 * _STRIP_VALUES
         and not torch.compiler.is_compiling()
-    ):
-        return _evolve_in_place(maps if owned else maps.clone(), scenes, seed, rule, iterations)
-    for step in range(0, max(iterations, 1), stride):
-        maps = op.automaton(maps, scenes, seed, step, min(stride, iterations - step), *rule)
+    )
+    maps = maps.clone() if huge and not owned else maps
+    if until_purity is not None and maps.numel():
+        purity = checks.number("until_purity", until_purity, 1 / maps.shape[-1], 1)
+        search = _PuritySearch(purity, seed, rule, iterations)
+        if not huge:
+            return search.first_within(maps, scenes, 0, min(stride, _LOOK_EVERY))
+        for one, scene in zip(maps.split(1), scenes.split(1), strict=True):
+            search.reach_in_place(one, scene)
+    elif huge:
+        for step in range(0, iterations, stride := _strip_stride(rule)):
+            for rows, strip in _strips(
+                maps, scenes, seed, rule, step, min(stride, iterations - step)
+            ):
+                rows.copy_(strip)
+    else:
+        for step in range(0, max(iterations, 1), stride):
+            maps = op.automaton(maps, scenes, seed, step, min(stride, iterations - step), *rule)
     return maps
 
 
-def _evolve_in_place(
-    maps: Tensor, scenes: Tensor, seed: int, rule: Rule, iterations: int
-) -> Tensor:
-    """Strip by strip, each with the rows around it that its steps can reach."""
-    stride = max(4, _STRIP_MARGIN // (rule[2] // 2) // 4 * 4)
-    margin = stride * (rule[2] // 2)
-    rows = max(4 * margin, _STRIP_VALUES // maps[:, 0].numel())
-    for step in range(0, iterations, stride):
-        above = maps[:, :0]
-        for top in range(0, maps.shape[1], rows):
-            strip, lead = torch.cat([above, maps[:, top : top + rows + margin]], 1), above.shape[1]
-            above = maps[:, top + rows - margin : top + rows].clone()
-            strip = op.automaton(
-                strip, scenes, seed, step, min(stride, iterations - step), *rule, top - lead
-            )
-            maps[:, top : top + rows] = strip[:, lead : lead + rows]
-    return maps
+def _strip_stride(rule: Rule) -> int:
+    return max(4, _STRIP_MARGIN // (rule[2] // 2) // 4 * 4)
+
+
+def _strips(
+    maps: Tensor, scenes: Tensor, seed: int, rule: Rule, step: int, steps: int
+) -> Iterator[tuple[Tensor, Tensor]]:
+    """Each strip of the maps, which may then be overwritten, and what those steps make of it and
+    the rows around it that they can reach."""
+    margin = _strip_stride(rule) * (rule[2] // 2)
+    rows, above = max(4 * margin, _STRIP_VALUES // maps[:, 0].numel()), maps[:, :0]
+    for top in range(0, maps.shape[1], rows):
+        strip, lead = torch.cat([above, maps[:, top : top + rows + margin]], 1), above.shape[1]
+        above = maps[:, top + rows - margin : top + rows].clone()
+        strip = op.automaton(strip, scenes, seed, step, steps, *rule, top - lead)
+        yield maps[:, top : top + rows], strip[:, lead : lead + rows]
 
 
 class _PuritySearch(NamedTuple):
@@ -134,6 +145,22 @@ class _PuritySearch(NamedTuple):
             maps, step = later, step + steps
             self._refuse_hopeless(maps, step)
         return result
+
+    def reach_in_place(self, maps: Tensor, scene: Tensor) -> None:
+        """For one map with no room for a copy. A stride is tried before it is taken, which is soon
+        over while the first strips are still too pure."""
+        step, stride = 0, _strip_stride(self.rule)
+        while self._too_pure(maps):
+            steps = min(stride, self.most - step)
+            strips = partial(_strips, maps, scene, self.seed, self.rule, step, steps)
+            if steps > 1 and not any(self._too_pure(strip) for _, strip in strips()):
+                stride = -(-steps // 4)
+                continue
+            for rows, strip in strips():
+                rows.copy_(strip)
+            step += steps
+            if self._too_pure(maps):
+                self._refuse_hopeless(maps, step)
 
     def _too_pure(self, maps: Tensor) -> Tensor:
         return maps.flatten(1).amax(1).double() > self.purity

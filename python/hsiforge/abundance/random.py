@@ -7,8 +7,10 @@ from torch import Tensor
 
 from hsiforge import checks
 from hsiforge.abundance.limits import normalised
+from hsiforge.arrays import row_spans
 from hsiforge.fields import gaussian_fields
 from hsiforge.ops import draw
+from hsiforge.ops.memory import new_output
 
 
 def dirichlet_scenes(
@@ -18,11 +20,17 @@ def dirichlet_scenes(
     alphas = alpha if isinstance(alpha, Sequence) else [alpha] * materials
     if len(alphas) != materials:
         raise ValueError(f"alpha has {len(alphas)} values but there are {materials} materials")
-    logs = [
-        draw.log_gamma(scenes, seed, draw.Stage.DIRICHLET + material, float(each), *size)
-        for material, each in enumerate(alphas)
-    ]
-    return _softmax(torch.stack(logs, 1))
+    maps = new_output(scenes, (len(scenes), *size, materials), torch.float32)
+    for rows in row_spans(size[0], maps[:, 0].numel()):
+        shape, first = (rows.stop - rows.start, size[1]), rows.start * size[1]
+        logs = [
+            draw.log_gamma(
+                scenes, seed, draw.Stage.DIRICHLET + at, float(each), *shape, first=first
+            )
+            for at, each in enumerate(alphas)
+        ]
+        maps[:, rows] = _softmax(torch.stack(logs, 1))
+    return maps
 
 
 def field_scenes(
@@ -36,12 +44,13 @@ def field_scenes(
     contrast: float,
 ) -> Tensor:
     """Maps [N, H, W, R]: the softmax of `contrast` times a standard normal field per material."""
-    fields = gaussian_fields(
+    contrast = checks.number("contrast", contrast, 0, 1e3)
+    maps = gaussian_fields(
         scenes, seed, draw.Stage.FIELD, size, materials, length, covariance, smoothness
     )
-    return _softmax(
-        (fields * checks.number("contrast", contrast, 0, 1e3)).permute(0, 3, 1, 2).contiguous()
-    )
+    for rows in row_spans(size[0], maps[:, 0].numel()):
+        maps[:, rows] = _softmax((maps[:, rows] * contrast).permute(0, 3, 1, 2).contiguous())
+    return maps
 
 
 def _softmax(logs: Tensor) -> Tensor:

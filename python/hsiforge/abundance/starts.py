@@ -7,6 +7,7 @@ import torch
 from torch import Tensor
 
 from hsiforge import checks, runtime
+from hsiforge.arrays import row_spans
 from hsiforge.ops import draw
 from hsiforge.ops import voronoi as op
 
@@ -74,5 +75,10 @@ def voronoi_scenes(
 
 
 def noise_scenes(scenes: Tensor, seed: int, size: tuple[int, int], materials: int) -> Tensor:
-    chosen = draw.below(draw.uniform(scenes, seed, draw.Stage.START, *size), materials)
-    return torch.eye(materials, dtype=torch.float32, device=scenes.device)[chosen]
+    pure = torch.eye(materials, dtype=torch.float32, device=scenes.device)
+    maps = pure.new_empty(len(scenes), *size, materials)
+    for rows in row_spans(size[0], maps[:, 0].numel()):
+        shape, first = (rows.stop - rows.start, size[1]), rows.start * size[1]
+        ranks = draw.uniform(scenes, seed, draw.Stage.START, *shape, first=first)
+        maps[:, rows] = pure[draw.below(ranks, materials)]
+    return maps

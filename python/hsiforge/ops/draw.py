@@ -36,6 +36,7 @@ class Stage(IntEnum):
 
 GAMMA_SHAPES = (1e-3, 1e3)
 _UNIFORM, _NORMAL, _LOG_GAMMA = range(3)
+_RUN = 64  # values that are drawn together
 
 
 def scene_indices(first: int, count: int, device: torch.device) -> Tensor:
@@ -43,22 +44,29 @@ def scene_indices(first: int, count: int, device: torch.device) -> Tensor:
     return torch.arange(first, first + count, device=device)
 
 
-def uniform(scenes: Tensor, seed: int, stage: int, *shape: int) -> Tensor:
-    """float32 [scenes, *shape] in (0, 1)."""
-    return _draw(scenes, seed, int(stage), math.prod(shape), _UNIFORM, 1.0).view(
-        len(scenes), *shape
-    )
+def uniform(scenes: Tensor, seed: int, stage: int, *shape: int, first: int = 0) -> Tensor:
+    """float32 [scenes, *shape] in (0, 1): each scene's values from the `first` on."""
+    return _values(scenes, seed, stage, shape, first, _UNIFORM, 1.0)
 
 
-def normal(scenes: Tensor, seed: int, stage: int, *shape: int) -> Tensor:
-    """float32 [scenes, *shape], standard normal."""
-    return _draw(scenes, seed, int(stage), math.prod(shape), _NORMAL, 1.0).view(len(scenes), *shape)
+def normal(scenes: Tensor, seed: int, stage: int, *shape: int, first: int = 0) -> Tensor:
+    """As `uniform`, but standard normal."""
+    return _values(scenes, seed, stage, shape, first, _NORMAL, 1.0)
 
 
-def log_gamma(scenes: Tensor, seed: int, stage: int, alpha: float, *shape: int) -> Tensor:
-    """float32 [scenes, *shape]: logarithms of gamma variates of shape `alpha`."""
-    values = _draw(scenes, seed, int(stage), math.prod(shape), _LOG_GAMMA, alpha)
-    return values.view(len(scenes), *shape)
+def log_gamma(
+    scenes: Tensor, seed: int, stage: int, alpha: float, *shape: int, first: int = 0
+) -> Tensor:
+    """As `uniform`, but logarithms of gamma variates of shape `alpha`."""
+    return _values(scenes, seed, stage, shape, first, _LOG_GAMMA, alpha)
+
+
+def _values(
+    scenes: Tensor, seed: int, stage: int, shape: tuple[int, ...], first: int, *kind: float
+) -> Tensor:
+    run, skipped = divmod(first, _RUN)
+    values = _draw(scenes, seed, int(stage), skipped + math.prod(shape), *kind, run)
+    return (values[:, skipped:] if skipped else values).view(len(scenes), *shape)
 
 
 def below(draws: Tensor, bound: int | Tensor) -> Tensor:
@@ -72,12 +80,19 @@ def distinct(scenes: Tensor, seed: int, stage: int, count: int, bound: int) -> T
 
 
 def _shape(
-    scenes: Tensor, seed: int, stage: int, size: int, distribution: int, alpha: float
+    scenes: Tensor,
+    seed: int,
+    stage: int,
+    size: int,
+    distribution: int,
+    alpha: float,
+    first_run: int,
 ) -> tuple[int, int]:
     native.check_scenes(scenes, "scenes", seed)
     checks.integer("stage", stage, 0, 2**16 - 1)
     checks.integer("distribution", distribution, _UNIFORM, _LOG_GAMMA)
     checks.number("alpha", alpha, *GAMMA_SHAPES)
+    checks.integer("first_run", first_run, 0, 2**32 - 1)
     return scenes.shape[0], checks.integer("size", size, 0, 2**38)
 
 
@@ -89,8 +104,8 @@ def _run(scenes: Tensor, seed: int, stage: int, size: int, *kind: Any) -> Tensor
 
 
 _draw = native.define(
-    "draw(Tensor scenes, SymInt seed, int stage, SymInt size, int distribution, float alpha) "
-    "-> Tensor",
+    "draw(Tensor scenes, SymInt seed, int stage, SymInt size, int distribution, float alpha, "
+    "SymInt first_run) -> Tensor",
     _run,
     lambda scenes, *rest: scenes.new_empty(_shape(scenes, *rest), dtype=torch.float32),
 )

@@ -1,5 +1,6 @@
 """The [geometry] table, for Hapke's model."""
 
+from collections.abc import Callable, Iterable
 from functools import lru_cache
 from typing import Annotated, Literal, NamedTuple
 
@@ -27,9 +28,18 @@ class Angles(NamedTuple):
     lit: Tensor
 
 
-def _for_each(job: Job, maps: list[Tensor]) -> Angles:
-    """From maps that all scenes share."""
-    return Angles(*(each.to(job.device).expand(len(job), *job.size).clone() for each in maps))
+# Angles are made for the rows that are asked for, since a huge scene has no room for all.
+AnglesOf = Callable[[slice], Angles]
+
+
+def _for_each(job: Job, maps_of: Callable[[slice], Iterable[Tensor]]) -> AnglesOf:
+    """From maps, or numbers, that all scenes share."""
+
+    def angles(rows: slice) -> Angles:
+        shape = len(job), rows.stop - rows.start, job.size[1]
+        return Angles(*(each.to(job.device).expand(shape).clone() for each in maps_of(rows)))
+
+    return angles
 
 
 class _Geometry(Table):
@@ -43,9 +53,9 @@ class Constant(_Geometry):
     emergence: Zenith = 0.0
     azimuth: Bearing = 0.0
 
-    def make(self, job: Job, stored: Arrays) -> Angles:
+    def make(self, job: Job, stored: Arrays) -> AnglesOf:
         angles = torch.tensor([self.incidence, self.emergence, self.azimuth], dtype=torch.float32)
-        return _for_each(job, [*angles, torch.tensor(True)])
+        return _for_each(job, lambda _: [*angles, torch.tensor(True)])
 
 
 class RandomAngles(_Geometry):
@@ -54,11 +64,18 @@ class RandomAngles(_Geometry):
     kind: Literal["random"]
     max_angle: Zenith = 80.0
 
-    def make(self, job: Job, stored: Arrays) -> Angles:
-        ranks = draw.uniform(job.scenes, job.seed, draw.Stage.ANGLES, 3, *job.size).unbind(1)
-        return Angles(
-            ranks[0] * self.max_angle, ranks[1] * self.max_angle, ranks[2] * 180, job.everywhere()
-        )
+    def make(self, job: Job, stored: Arrays) -> AnglesOf:
+        (height, width), keys = job.size, (job.scenes, job.seed, draw.Stage.ANGLES)
+
+        def angles(rows: slice) -> Angles:
+            shape = rows.stop - rows.start, width
+            i, e, azimuth = (
+                draw.uniform(*keys, *shape, first=(at * height + rows.start) * width) * most
+                for at, most in enumerate((self.max_angle, self.max_angle, 180))
+            )
+            return Angles(i, e, azimuth, torch.ones_like(i, dtype=torch.bool))
+
+        return angles
 
 
 class _Relief(_Geometry):
@@ -67,10 +84,9 @@ class _Relief(_Geometry):
     view_zenith: Zenith = 0.0
     view_azimuth: Bearing = 0.0
 
-    def _illuminate(self, heights: Tensor, spacing: float | list[float] = 1.0) -> list[Tensor]:
+    def _lighting(self, heights: Tensor, spacing: float | list[float] = 1.0) -> lighting.Lighting:
         sun, view = (self.sun_zenith, self.sun_azimuth), (self.view_zenith, self.view_azimuth)
-        geometry, lit = lighting.illuminate(heights, spacing, sun, view)
-        return [*geometry.values(), lit]
+        return lighting.Lighting(heights, spacing, sun, view)
 
 
 class Crater(_Relief):
@@ -78,13 +94,17 @@ class Crater(_Relief):
     diameter: float = Field(0.8, ge=1e-3, le=10)
     depth: float = Field(0.15, ge=1e-4, le=0.5)
 
-    def make(self, job: Job, stored: Arrays) -> Angles:
+    def make(self, job: Job, stored: Arrays) -> AnglesOf:
         return _for_each(job, _crater_maps(self, job.size, job.device))
 
 
 @lru_cache(maxsize=2)
-def _crater_maps(crater: Crater, size: tuple[int, int], device: torch.device) -> list[Tensor]:
-    return crater._illuminate(relief.bowl(size, crater.diameter, crater.depth).to(device))
+def _crater_maps(
+    crater: Crater, size: tuple[int, int], device: torch.device
+) -> Callable[[slice], list[Tensor]]:
+    lit = crater._lighting(relief.bowl(size, crater.diameter, crater.depth).to(device))
+    last = lru_cache(maxsize=1)(lambda top, bottom: lit.rows(slice(top, bottom)))
+    return lambda rows: last(rows.start, rows.stop)
 
 
 class Fractal(_Relief):
@@ -94,11 +114,10 @@ class Fractal(_Relief):
     craters: int = Field(12, ge=0, le=relief.MAX_FEATURES)
     cliffs: int = Field(1, ge=0, le=relief.MAX_FEATURES)
 
-    def make(self, job: Job, stored: Arrays) -> Angles:
+    def make(self, job: Job, stored: Arrays) -> AnglesOf:
         features = self.slope, self.hurst, self.craters, self.cliffs
-        return Angles(
-            *self._illuminate(relief.fractal_scenes(job.scenes, job.seed, job.size, *features))
-        )
+        lit = self._lighting(relief.fractal_scenes(job.scenes, job.seed, job.size, *features))
+        return lambda rows: Angles(*lit.rows(rows))
 
 
 class Elevation(_Relief):
@@ -117,17 +136,19 @@ class Elevation(_Relief):
         check_crop(self.path, stored["heights"].shape, size)
         return stored
 
-    def make(self, job: Job, stored: Arrays) -> Angles:
+    def make(self, job: Job, stored: Arrays) -> AnglesOf:
         heights = torch.from_numpy(stored["heights"])
         corners = job.corners(draw.Stage.ELEVATION_CROP, heights.shape)
         # On a grid of degrees the spacing changes with latitude; a crop takes its middle row's.
         each = [
-            self._illuminate(
+            self._lighting(
                 crop * self.exaggeration, stored["spacing"][top + job.size[0] // 2].tolist()
             )
             for crop, (top, _) in zip(job.crops(heights, corners), corners, strict=True)
         ]
-        return Angles(*map(torch.stack, zip(*each, strict=True)))
+        return lambda rows: Angles(
+            *map(torch.stack, zip(*(lit.rows(rows) for lit in each), strict=True))
+        )
 
 
 class AngleMaps(_Geometry):
@@ -147,8 +168,8 @@ class AngleMaps(_Geometry):
         facing = ((maps[:2] >= 0) & (maps[:2] < lighting.GRAZING)).all(0)
         return {"maps": [*maps, facing & maps[2].isfinite()]}
 
-    def make(self, job: Job, stored: Arrays) -> Angles:
-        return _for_each(job, stored["maps"])
+    def make(self, job: Job, stored: Arrays) -> AnglesOf:
+        return _for_each(job, lambda rows: (each[rows] for each in stored["maps"]))
 
 
 Geometries = Annotated[

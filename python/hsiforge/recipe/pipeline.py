@@ -8,7 +8,6 @@ from functools import partial
 from torch import Tensor
 
 from hsiforge.recipe.endmembers import FromLibrary, Learned, Materials
-from hsiforge.recipe.geometry import Angles
 from hsiforge.recipe.mixing import Hapke
 from hsiforge.recipe.settings import Settings
 from hsiforge.recipe.stage import Arrays, Job
@@ -41,12 +40,13 @@ class Pipeline:
         """`abundances` are the maps and their mask, if those are made already."""
         self._settings, self._inputs, self._job = settings, inputs, job
         materials = len(inputs.materials.names)
+        # First, because terrain takes more memory to make than to keep.
+        is_hapke = isinstance(settings.mixing, Hapke)
+        self._angles = settings.geometry.make(job, inputs.terrain) if is_hapke else None
         self._abundances, self._mask = abundances or settings.abundances.make(
             job, materials, inputs.maps
         )
         self._own_maps = settings.endmembers.maps(job, materials)
-        is_hapke = isinstance(settings.mixing, Hapke)
-        self._angles = settings.geometry.make(job, inputs.terrain) if is_hapke else None
         fused = may_fuse_noise and isinstance(settings.endmembers, Learned)
         snr = settings.sensor.plain_snr if fused else None
         self._fused_snr = snr if snr is None or job.snr is None else job.snr
@@ -90,7 +90,7 @@ class Pipeline:
         if isinstance(settings.mixing, Hapke):
             assert isinstance(settings.endmembers, FromLibrary) and self._angles is not None
             spectra, drawn = settings.endmembers.spectra(job, materials)
-            angles = Angles(*(each[:, wider] for each in self._angles))
+            angles = self._angles(wider)
             batch = settings.mixing.make(shares, mask, spectra, angles).replace(library_rows=drawn)
         else:
             strip = replace(job, first_row=wider.start, snr=self._fused_snr, power=power)

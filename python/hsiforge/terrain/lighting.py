@@ -32,28 +32,52 @@ def illuminate(
     from the top of the image. Pixels beside a NaN elevation are NaN and masked.
     """
     (heights,) = as_floats(elevation=elevation)
-    if heights.ndim < 2:
-        raise ValueError(f"elevation must be [..., height, width], not {list(heights.shape)}")
-    steps = tuple(spacing) if isinstance(spacing, Sequence) else (spacing, spacing)
-    dy, dx = (checks.number("spacing", step, 1e-12, 1e12) for step in steps)
-    s, v = _direction("sun", sun), _direction("view", view)
+    *angles, mask = Lighting(heights, spacing, sun, view).rows(slice(None))
+    return Geometry(*(in_kind(angle, elevation) for angle in angles)), in_kind(mask, elevation)
 
-    slope_y, slope_x = (
-        torch.gradient(heights, spacing=step, dim=dim)[0] if heights.shape[dim] > 1 else heights * 0
-        for step, dim in ((dy, -2), (dx, -1))
-    )
-    length = (slope_y * slope_y + slope_x * slope_x + (heights * 0 + 1)).sqrt()
-    normal = -slope_y / length, -slope_x / length, 1 / length
-    (cos_i, across_s), (cos_e, across_v) = (_against(normal, ray) for ray in (s, v))
-    incidence = _angle(_dot(across_s, across_s).sqrt(), cos_i)
-    emergence = _angle(_dot(across_v, across_v).sqrt(), cos_e)
-    azimuth = _angle(_dot(normal, _cross(s, v)).abs(), _dot(across_s, across_v))
-    mask = (incidence < GRAZING) & (emergence < GRAZING)
-    for ray in s, v:
-        if ray[2] < 1:
-            mask &= ~_hidden(heights, ray[0] / dy, ray[1] / dx, ray[2])
-    angles = (in_kind(angle, elevation) for angle in (incidence, emergence, azimuth))
-    return Geometry(*angles), in_kind(mask, elevation)
+
+class Lighting:
+    """`illuminate`, for any rows. Only the heights and the cast shadows are held whole."""
+
+    def __init__(
+        self,
+        heights: Tensor,
+        spacing: float | Sequence[float],
+        sun: Sequence[float],
+        view: Sequence[float],
+    ) -> None:
+        if heights.ndim < 2:
+            raise ValueError(f"elevation must be [..., height, width], not {list(heights.shape)}")
+        steps = tuple(spacing) if isinstance(spacing, Sequence) else (spacing, spacing)
+        self._steps = dy, dx = [checks.number("spacing", step, 1e-12, 1e12) for step in steps]
+        self._heights, self._rays = heights, (_direction("sun", sun), _direction("view", view))
+        self._hidden = torch.zeros(heights.shape, dtype=torch.bool, device=heights.device)
+        for down, right, up in self._rays:
+            if up < 1:
+                self._hidden |= _hidden(heights, down / dy, right / dx, up)
+
+    def rows(self, span: slice) -> list[Tensor]:
+        """Incidence, emergence and azimuth, and the mask."""
+        top, bottom, _ = span.indices(self._heights.shape[-2])
+        above = min(top, 1)  # a slope needs the rows on either side
+        heights = self._heights[..., top - above : bottom + 1, :]
+        slopes = (
+            torch.gradient(heights, spacing=step, dim=dim)[0]
+            if heights.shape[dim] > 1
+            else heights * 0
+            for step, dim in zip(self._steps, (-2, -1), strict=True)
+        )
+        slope_y, slope_x, heights = (
+            each[..., above : above + bottom - top, :] for each in (*slopes, heights)
+        )
+        length = (slope_y * slope_y + slope_x * slope_x + (heights * 0 + 1)).sqrt()
+        normal = -slope_y / length, -slope_x / length, 1 / length
+        (cos_i, across_s), (cos_e, across_v) = (_against(normal, ray) for ray in self._rays)
+        incidence = _angle(_dot(across_s, across_s).sqrt(), cos_i)
+        emergence = _angle(_dot(across_v, across_v).sqrt(), cos_e)
+        azimuth = _angle(_dot(normal, _cross(*self._rays)).abs(), _dot(across_s, across_v))
+        mask = (incidence < GRAZING) & (emergence < GRAZING) & ~self._hidden[..., span, :]
+        return [incidence, emergence, azimuth, mask]
 
 
 def _direction(name: str, angles: Sequence[float]) -> tuple[float, float, float]:
@@ -91,14 +115,11 @@ def _hidden(heights: Tensor, down: float, right: float, up: float) -> Tensor:
     """Where the ray (down, right, up), in pixels and elevation, runs into the terrain."""
     if abs(right) > abs(down):
         return _hidden(heights.mT, right, down, up).mT
-    if down > 0:
-        return _hidden(heights.flip(-2), -down, right, up).flip(-2)
-    if right > 0:
-        return _hidden(heights.flip(-1), down, -right, up).flip(-1)
-    # The ray now goes up and to the left, at most one column a row. In heights as seen along it, a
-    # pixel is hidden by anything before it that is higher.
+    # Turned over so that the ray goes up and to the left, at most one column a row. In heights as
+    # seen along it, a pixel is hidden by anything before it that is higher.
+    turned = [dim for dim, step in ((-2, down), (-1, right)) if step > 0]
     rows = torch.arange(heights.shape[-2], dtype=torch.float64, device=heights.device)[:, None]
-    levels = heights.detach().contiguous() + (rows * (up / -down)).to(heights.dtype)
-    levels = levels.view(-1, *heights.shape[-2:])
+    levels = heights.detach().flip(turned).contiguous()
+    levels = levels.add_((rows * (up / abs(down))).to(levels.dtype)).view(-1, *levels.shape[-2:])
     floors = levels.nan_to_num(math.inf).amin((1, 2)) - 1
-    return (horizon(levels, floors, abs(right / down)) > levels).view(heights.shape)
+    return (horizon(levels, floors, abs(right / down)) > levels).view(heights.shape).flip(turned)

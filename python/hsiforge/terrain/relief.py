@@ -9,6 +9,7 @@ import torch
 from torch import Tensor
 
 from hsiforge import checks, fields
+from hsiforge.arrays import row_spans
 from hsiforge.ops import draw
 
 MAX_FEATURES = 1000
@@ -25,8 +26,11 @@ def bowl(size: int | Sequence[int], diameter: float = 0.8, depth: float = 0.15) 
     deepest = 2 * radius * checks.number("depth", depth, 1e-4, 0.5)
     sphere = (radius**2 + deepest**2) / (2 * deepest)
     y, x = (torch.arange(side, dtype=torch.float64) - (side - 1) / 2 for side in (height, width))
-    reach = (y[:, None] * y[:, None] + x * x).clamp(max=radius**2)
-    return (sphere - deepest - (sphere**2 - reach).clamp(min=0).sqrt()).float()
+    heights = torch.empty(height, width, dtype=torch.float32)
+    for rows in row_spans(height, width):
+        reach = (y[rows, None] * y[rows, None] + x * x).clamp(max=radius**2)
+        heights[rows] = sphere - deepest - (sphere**2 - reach).clamp(min=0).sqrt()
+    return heights
 
 
 def fractal_scenes(
@@ -40,19 +44,34 @@ def fractal_scenes(
 ) -> Tensor:
     """Terrain [N, H, W] whose root mean square slope is `slope` degrees before the craters and
     cliffs; `hurst` near 1 is smooth and near 0 jagged."""
-    amplitudes = _fractal_amplitudes(size, hurst).to(scenes.device)
+    spectrum = _fractal_spectrum(size, hurst)
     ground, bends = fields.filtered_noise(
-        scenes, seed, draw.Stage.RELIEF, size, 2, amplitudes
+        scenes, seed, draw.Stage.RELIEF, size, 2, spectrum
     ).unbind(-1)
     heights = ground * math.tan(math.radians(slope))
     y, x = (torch.arange(side, dtype=torch.float32, device=scenes.device) for side in size)
-    y = y[:, None]
-    for bearing, offset, drop in _features(scenes, seed, draw.Stage.CLIFFS, cliffs):
+    steps = _features(scenes, seed, draw.Stage.CLIFFS, cliffs)
+    holes = _features(scenes, seed, draw.Stage.CRATERS, craters)
+    for rows in row_spans(size[0], len(scenes) * size[1]):
+        _add_cliffs(heights[:, rows], y[rows, None], x, size, steps, bends[:, rows])
+        _add_craters(heights[:, rows], y[rows, None], x, size, holes)
+    return heights
+
+
+def _add_cliffs(
+    heights: Tensor, y: Tensor, x: Tensor, size: tuple[int, int], draws: Tensor, bends: Tensor
+) -> None:
+    for bearing, offset, drop in draws:
         turn = bearing * (2 * math.pi)
         across = (y - size[0] / 2) * turn.cos() + (x - size[1] / 2) * turn.sin()
         across = across + bends * 0.7 + (offset - 0.5) * (0.6 * min(size))
         heights += (drop + 0.5) * (0.012 * min(size)) * (across * 0.5).tanh()
-    for row, column, rank in _features(scenes, seed, draw.Stage.CRATERS, craters):
+
+
+def _add_craters(
+    heights: Tensor, y: Tensor, x: Tensor, size: tuple[int, int], draws: Tensor
+) -> None:
+    for row, column, rank in draws:
         # Twice as wide is a quarter as common, as on cratered surfaces.
         least, most = (radius**-2 for radius in _CRATER_RADII)
         radius = min(size) / (least - rank * (least - most)).sqrt()
@@ -60,7 +79,6 @@ def fractal_scenes(
         # A parabolic bowl, and a raised rim that falls away by twice the radius.
         rim = (4 - reach).clamp_(0, 3).square_().square_().mul_(_RIM / 3**4)
         heights += reach.sub_(1).clamp_(max=0).add_(rim).mul_(2 * _CRATER_DEPTH * radius)
-    return heights
 
 
 def _features(scenes: Tensor, seed: int, stage: int, count: int) -> Tensor:
@@ -69,13 +87,12 @@ def _features(scenes: Tensor, seed: int, stage: int, count: int) -> Tensor:
 
 
 @lru_cache(maxsize=16)
-def _fractal_amplitudes(size: tuple[int, int], hurst: float) -> Tensor:
+def _fractal_spectrum(size: tuple[int, int], hurst: float) -> fields.Spectrum:
     """A power law, scaled so that central differences have unit mean square slope."""
-    fy, fx = np.meshgrid(
-        *(np.fft.fftfreq(fields.torus_side(side + side // 4 + 4)) for side in size), indexing="ij"
-    )
+    sides = [fields.torus_side(side + side // 4 + 4) for side in size]
+    fy, fx = np.ix_(*(np.fft.rfftfreq(side) for side in sides))
     frequency = np.hypot(fy, fx)
     frequency[0, 0] = np.inf
-    power = frequency ** (-2 * hurst - 2)
-    slopes = (power * (np.sin(2 * np.pi * fy) ** 2 + np.sin(2 * np.pi * fx) ** 2)).sum()
-    return torch.from_numpy(np.sqrt(power / slopes)).float()
+    power = np.power(frequency, -2 * hurst - 2, out=frequency)
+    slopes = np.sin(2 * np.pi * fy) ** 2 + np.sin(2 * np.pi * fx) ** 2
+    return fields.Spectrum(sides, torch.from_numpy(power), torch.from_numpy(slopes))
