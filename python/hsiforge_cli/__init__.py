@@ -4,9 +4,13 @@ It is a package of its own, and its commands import hsiforge only when they run,
 hsiforge imports torch and --help should not wait for that.
 """
 
+import functools
+import gc
+import importlib
 import logging
 import os
 import sys
+from collections.abc import Callable
 
 import typer
 
@@ -30,9 +34,26 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     rich_markup_mode=None,
 )
+
+
+def _after_importing(command: Callable[..., None]) -> Callable[..., None]:
+    """Keeps the garbage collector away from torch's modules, which costs a second of each run."""
+
+    @functools.wraps(command)
+    def run(**arguments: object) -> None:
+        if "hsiforge" not in sys.modules:
+            gc.disable()
+            importlib.import_module("hsiforge")
+            gc.freeze()
+            gc.enable()
+        command(**arguments)
+
+    return run
+
+
 _COMMANDS = generate, train, show, info, verify, export, invert, unmix, evaluate, reproduce, bench
 for module in _COMMANDS:
-    app.command()(getattr(module, module.__name__.rpartition(".")[2]))
+    app.command()(_after_importing(getattr(module, module.__name__.rpartition(".")[2])))
 
 
 def main() -> None:
