@@ -7,6 +7,7 @@
 #include "backend.h"
 
 #ifdef __linux__
+#include <malloc.h>
 #include <sys/mman.h>
 #include <unistd.h>
 #endif
@@ -45,11 +46,19 @@ void advise_huge_pages([[maybe_unused]] std::uintptr_t address, [[maybe_unused]]
 #endif
 }
 
+// glibc keeps what was freed below its last allocation, unless it is asked.
+void trim_heap() {
+#ifdef __GLIBC__
+  malloc_trim(0);
+#endif
+}
+
 }  // namespace
 
 PYBIND11_MODULE(_core, module) {
   module.def("run", run_kernel);
   module.def("backends", backend_names);
   module.def("advise_huge_pages", advise_huge_pages);
+  module.def("trim_heap", trim_heap);
   module.attr("cuda_architectures") = HSIFORGE_CUDA_ARCHITECTURES;
 }

@@ -13,7 +13,7 @@ Floats: TypeAlias = npt.NDArray[np.float64]
 Array: TypeAlias = Tensor | Values
 ArrayLike: TypeAlias = Tensor | npt.ArrayLike
 
-STRIP_VALUES = 1 << 21
+STRIP_VALUES = 1 << 19
 
 
 def row_spans(height: int, row_values: int) -> list[slice]:

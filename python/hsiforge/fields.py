@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable, Sequence
+from dataclasses import dataclass
 from functools import cached_property, lru_cache, partial
 
 import numpy as np
@@ -9,7 +10,7 @@ import torch
 from torch import Tensor
 
 from hsiforge import checks
-from hsiforge.arrays import row_spans
+from hsiforge.arrays import Floats, row_spans
 from hsiforge.ops import draw
 from hsiforge.ops.memory import new_output
 
@@ -58,23 +59,26 @@ def gaussian_fields(
     return filtered_noise(scenes, seed, stage, size, count, spectrum)
 
 
+@dataclass(frozen=True)
 class Spectrum:
-    """The amplitude of each frequency of a torus. It is even, so a quarter of them are kept."""
+    """The amplitude of each frequency of a torus. It is even, so a quarter of them tell all."""
 
-    def __init__(self, sides: Sequence[int], power: Tensor, weights: Tensor | None = None) -> None:
-        """Scales that quarter's power so that its sum over the torus, times `weights`, is 1."""
-        self.sides, self._mirrors = sides, [_mirror(side) for side in sides]
-        rows, columns = (mirror.bincount().double().numpy() for mirror in self._mirrors)
-        weighted = (power if weights is None else power * weights).numpy()
-        total = np.einsum("y,yx,x", rows, weighted, columns)  # in one order, unlike torch's threads
-        self._quarter = power.div_(total).sqrt_().float()
+    sides: Sequence[int]
+    quarter: Callable[[], Tensor]
 
-    def rows(self, span: slice) -> Tensor:
-        return self._quarter[self._mirrors[0][span]][:, self._mirrors[1]]
+    def rows(self, quarter: Tensor, span: slice) -> Tensor:
+        return quarter[_mirror(self.sides[0])[span]][:, _mirror(self.sides[1])]
 
     @cached_property
     def whole(self) -> Tensor:
-        return self.rows(slice(None))
+        return self.rows(self.quarter(), slice(None))
+
+
+def amplitudes_of(power: Floats, sides: Sequence[int], weights: Floats | None = None) -> Tensor:
+    """From a quarter of a spectrum's power, whose sum over the torus, times `weights`, becomes 1."""
+    rows, columns = (_mirror(side).bincount().numpy() for side in sides)
+    power /= np.einsum("y,yx,x", rows, power if weights is None else power * weights, columns)
+    return torch.from_numpy(np.sqrt(power, out=power)).float()
 
 
 def filtered_noise(
@@ -84,9 +88,11 @@ def filtered_noise(
     two independent fields."""
     fields = new_output(scenes, (len(scenes), *size, count), torch.float32)
     if math.prod(spectrum.sides) > _LARGE_TORUS:
+        amplitudes_at = partial(spectrum.rows, spectrum.quarter())
         for scene, field in zip(scenes.split(1), fields, strict=False):
             for at, pair in enumerate(field.split(2, -1)):
-                _filter_in_strips(partial(draw.normal, scene, seed, stage), at, spectrum, pair)
+                white = partial(draw.normal, scene, seed, stage)
+                _filter_in_strips(white, at, spectrum.sides, amplitudes_at, pair)
         return fields
     amplitudes = spectrum.whole.to(scenes.device)[..., None]
     shape = -(-count // 2), *spectrum.sides, 2
@@ -103,18 +109,22 @@ def filtered_noise(
 
 
 def _filter_in_strips(
-    normal: Callable[..., Tensor], index: int, spectrum: Spectrum, out: Tensor
+    normal: Callable[..., Tensor],
+    index: int,
+    sides: Sequence[int],
+    amplitudes_at: Callable[[slice], Tensor],
+    out: Tensor,
 ) -> None:
     """Fills the scene's pair of fields [H, W, 2 or 1] at `index`. Between the transforms along rows
     and along columns, it holds most of the torus itself."""
-    (height, width, parts), (long, wide) = out.shape, spectrum.sides
+    (height, width, parts), (long, wide) = out.shape, sides
     kept = out if parts == 2 else out.new_empty(height, width, 2)
     margin = out.new_empty(long - height, width, 2)
     for start, held in (0, kept), (height, margin):
         for rows in row_spans(len(held), 2 * wide):
             top, bottom = start + rows.start, start + rows.stop
             white = normal(bottom - top, wide, 2, first=(index * long + top) * wide * 2)[0]
-            white = white * spectrum.rows(slice(top, bottom)).to(out.device)[..., None]
+            white = white * amplitudes_at(slice(top, bottom)).to(out.device)[..., None]
             held[rows] = torch.view_as_real(torch.fft.fft(torch.view_as_complex(white))[:, :width])
     for columns in row_spans(width, 2 * long):
         whole = torch.view_as_complex(torch.cat([kept[:, columns], margin[:, columns]]))
@@ -136,6 +146,10 @@ def _mirror(side: int) -> Tensor:
 def _spectrum(size: tuple[int, int], length: float, covariance: str, smoothness: float) -> Spectrum:
     margin = math.ceil(length * (1 if covariance == "spherical" else _REACH))
     sides = [torus_side(max(side, margin) + margin) for side in size]
+    return Spectrum(sides, partial(_amplitudes, sides, length, covariance, smoothness))
+
+
+def _amplitudes(sides: Sequence[int], length: float, covariance: str, smoothness: float) -> Tensor:
     y, x = (torch.arange(side // 2 + 1, dtype=torch.float64) for side in sides)
     power = x.new_empty(len(y), len(x))
     for rows in row_spans(len(y), sides[1]):
@@ -143,7 +157,7 @@ def _spectrum(size: tuple[int, int], length: float, covariance: str, smoothness:
         power[rows] = _even_transform(correlation(distances, covariance, smoothness), sides[1])
     for columns in row_spans(len(x), sides[0]):
         power[:, columns] = _even_transform(power[:, columns].T, sides[0]).T
-    return Spectrum(sides, power.clamp_(min=0))
+    return amplitudes_of(power.clamp_(min=0).numpy(), sides)
 
 
 def _even_transform(halves: Tensor, side: int) -> Tensor:

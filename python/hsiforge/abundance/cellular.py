@@ -15,7 +15,7 @@ from hsiforge.ops import draw
 ITERATIONS = 400
 MOST_ITERATIONS = 200_000  # on the way to a purity
 _CELL_STEPS = 1 << 28  # in one native call, a fraction of a second, so that Ctrl-C is heard
-_STRIP_VALUES, _STRIP_MARGIN = 1 << 23, 16  # of a large map: 32 MB, and rows
+_STRIP_VALUES, _STRIP_MARGIN = 1 << 22, 16  # of a large map: 16 MB, and rows
 _LOOK_EVERY = 128  # steps, on the way to a purity
 
 Rule = tuple[float, float, int]
@@ -77,7 +77,7 @@ def evolve(
     stride = max(4, _CELL_STEPS // max(maps.numel(), 1) // 4 * 4)
     huge = (
         maps.is_cpu
-        and maps.shape[1:].numel() > 2 * _STRIP_VALUES
+        and maps.shape[1:].numel() > 4 * _STRIP_VALUES
         and not torch.compiler.is_compiling()
     )
     maps = maps.clone() if huge and not owned else maps

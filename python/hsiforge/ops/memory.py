@@ -47,6 +47,7 @@ def new_array(shape: Sequence[int], dtype: np.dtype[Any]) -> Values:
 def release_memory() -> None:
     """Returns the memory that is kept for later outputs, at most 512 MB, to the system."""
     _idle.clear()
+    _core.trim_heap()
 
 
 def _take(size: int) -> Tensor:
@@ -60,7 +61,7 @@ def _take(size: int) -> Tensor:
 
 
 def _give_back(block: Tensor) -> None:
-    if block.nbytes <= _KEPT_BYTES:
+    if block.nbytes < _KEPT_BYTES // 2:
         _idle[id(block)] = block
         _shrink_to(_KEPT_BYTES)
 

@@ -1,18 +1,19 @@
 """Runs a recipe's stages. Maps with a few values a pixel are made whole; spectra can be made a strip
 of rows at a time, with the same result."""
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import partial
 
 from torch import Tensor
 
+from hsiforge.ops.memory import release_memory
 from hsiforge.recipe.endmembers import FromLibrary, Learned, Materials
 from hsiforge.recipe.mixing import Hapke
 from hsiforge.recipe.settings import Settings
 from hsiforge.recipe.stage import Arrays, Job
 from hsiforge.scene import Scene
-from hsiforge.sensor.noise import mean_of_parts
+from hsiforge.sensor.noise import Levels, mean_of_parts
 
 ROW_MULTIPLE = 4  # where a strip may begin
 
@@ -60,16 +61,18 @@ class Pipeline:
         spans = [slice(top, min(last, top + height)) for top in range(0, last, height)]
         sensor, endmembers = self._settings.sensor, self._settings.endmembers
         power, levels = None, None
+        release_memory()  # each pass has buffers of its own sizes
         if self._fused_snr is not None:
             assert isinstance(endmembers, Learned)
             power_of = partial(endmembers.power, self._inputs.materials)
             power = mean_of_parts(lambda: (power_of(self._shares(span)) for span in spans))
         elif sensor.snr is not None:
-            levels = _stacked((sensor.levels(self._noiseless(s).cube) for s in spans), spans)
+            levels = sensor.levels(self._noiseless(span).cube for span in spans)
+        release_memory()
         return [partial(self._strip, span, power, levels) for span in spans]
 
     def _strip(
-        self, rows: slice, power: Tensor | None = None, levels: list[Tensor] | None = None
+        self, rows: slice, power: Tensor | None = None, levels: Levels | None = None
     ) -> Scene:
         batch = self._noiseless(rows, power)
         if batch.noise_sigma is None:
@@ -104,13 +107,3 @@ class Pipeline:
             if wider == rows
             else batch.rows(slice(rows.start - wider.start, rows.stop - wider.start))
         )
-
-
-def _stacked(strips: Iterable[list[Tensor]], spans: Sequence[slice]) -> list[Tensor]:
-    """Each of the strips' tensors [N, rows, ...] for the whole scene, without holding them twice."""
-    whole: list[Tensor] = []
-    for parts, rows in zip(strips, spans, strict=True):
-        whole = whole or [p.new_empty(len(p), spans[-1].stop, *p.shape[2:]) for p in parts]
-        for target, part in zip(whole, parts, strict=True):
-            target[:, rows] = part
-    return whole

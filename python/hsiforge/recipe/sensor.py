@@ -1,5 +1,6 @@
 """The [sensor] table. Its steps come in this order: bands, blur, stripes and dead bands, noise."""
 
+from collections.abc import Iterable
 from functools import partial
 from typing import Annotated, Literal, Self
 
@@ -13,6 +14,7 @@ from hsiforge.ops.mix import mix
 from hsiforge.recipe.stage import Fraction, Job, Positive, Table
 from hsiforge.scene import Scene
 from hsiforge.sensor import noise, optics
+from hsiforge.sensor.noise import Levels
 
 MAX_BANDS = 10_000
 _Decibels = Annotated[float, Field(ge=noise.SNR_LIMITS[0], le=noise.SNR_LIMITS[1])]
@@ -80,20 +82,18 @@ class Sensor(Table):
         scenes.cube.mul_(gain[:, None])
         return scenes.replace(gain=gain)
 
-    def levels(self, cube: Tensor) -> list[Tensor]:
+    def levels(self, strips: Iterable[Tensor]) -> Levels:
         per_band = self.noise == "per-band" or isinstance(self.snr, list)
-        return noise.row_levels(cube, per_band, bool(self.photon_fraction))
+        return noise.levels_of(strips, per_band, bool(self.photon_fraction))
 
-    def add_noise(
-        self, job: Job, scenes: Scene, levels: list[Tensor] | None, first_row: int
-    ) -> Scene:
+    def add_noise(self, job: Job, scenes: Scene, levels: Levels | None, first_row: int) -> Scene:
         """`levels` are the whole scenes', where these are a strip."""
         if self.snr is None:
             return scenes
         cube = scenes.cube
         snr = self.snr if job.snr is None else job.snr
         kind = snr, self.photon_fraction, self._alive(job, cube.shape[-1]), first_row
-        sigma = noise.add_noise(cube, levels or self.levels(cube), job.scenes, job.seed, *kind)
+        sigma = noise.add_noise(cube, levels or self.levels([cube]), job.scenes, job.seed, *kind)
         return scenes.replace(noise_sigma=sigma)
 
     def _alive(self, job: Job, bands: int) -> Tensor | None:

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Callable, Iterable, Sequence
 from functools import reduce
+from typing import NamedTuple
 
 import torch
 from torch import Tensor
@@ -57,16 +58,26 @@ def sigma_at(snr: float | Tensor, power: Tensor) -> Tensor:
     return torch.sqrt(power * power.new_tensor(factors).view(-1, *[1] * (power.ndim - 1)))
 
 
-def row_levels(cube: Tensor, per_band: bool, with_signal: bool) -> list[Tensor]:
-    """What sets the noise of cubes [N, H, W, B], row by row: each pixel's sum of squares
-    [N, H, W, 1] or else each band's mean square [N, H, B], and if wanted each band's mean."""
-    power = _means(cube * cube) if per_band else mix_transposed(cube, cube[..., None, :])
-    return [power, _means(cube)] if with_signal else [power]
+class Levels(NamedTuple):
+    """What sets the noise of a batch: the means of each band [N, B], or over all bands [N, 1]."""
+
+    power: Tensor
+    signal: Tensor | None  # of each band, where the noise depends on it
+
+
+def levels_of(strips: Iterable[Tensor], per_band: bool, with_signal: bool) -> Levels:
+    """Of cubes that come as strips [N, rows, W, B], however those are cut."""
+    powers, signals = [], []
+    for cube in strips:
+        squares = cube * cube if per_band else mix_transposed(cube, cube[..., None, :])
+        powers.append(_means(squares) / (1 if per_band else cube.shape[-1]))
+        signals += [_means(cube)] if with_signal else []
+    return Levels(_means(torch.cat(powers, 1)), _means(torch.cat(signals, 1)) if signals else None)
 
 
 def add_noise(
     cube: Tensor,
-    levels: Sequence[Tensor],
+    levels: Levels,
     scenes: Tensor,
     seed: int,
     snr: float | Sequence[float] | Tensor,
@@ -77,24 +88,22 @@ def add_noise(
     """Adds noise in place to cubes [N, H, W, B], or to a strip of them, and gives its root mean
     square [N, B].
 
-    The ratio holds over the whole cube or in each band, as its `row_levels` are. `photon_fraction`
+    The ratio holds over the whole cube or in each band, as its `levels` are. `photon_fraction`
     of the variance is in proportion to each value. Bands that are not `alive` [N, B] get none.
     """
-    count, bands, per_band = len(cube), cube.shape[-1], levels[0].ndim == 3
+    count, bands, per_band = len(cube), cube.shape[-1], levels.power.shape[1] > 1
     if isinstance(snr, Sequence):
         if len(snr) != bands:
             raise ValueError(f"snr has {len(snr)} values but the scene has {bands} bands")
-        sigma = _means(levels[0]).sqrt() * cube.new_tensor([10 ** (-each / 20) for each in snr])
-    elif per_band:
-        sigma = sigma_at(snr, _means(levels[0]))
+        sigma = levels.power.sqrt() * cube.new_tensor([10 ** (-each / 20) for each in snr])
     else:
-        sigma = sigma_at(snr, scene_mean(levels[0]) / bands)[:, None].repeat(1, bands)
+        sigma = sigma_at(snr, levels.power).expand(count, bands).contiguous()
     if alive is not None:
         sigma = sigma * alive
-    if not photon_fraction:
+    if levels.signal is None:
         add_noise_(cube, sigma, None, scenes, seed, first_row)
         return sigma
-    signal = _means(levels[1]).clamp(min=1e-20)
+    signal = levels.signal.clamp(min=1e-20)
     level = signal if per_band else scene_mean(signal).view(count, 1)
     floor, photon = sigma * math.sqrt(1 - photon_fraction), sigma * sigma * photon_fraction / level
     add_noise_(cube, floor, photon, scenes, seed, first_row)

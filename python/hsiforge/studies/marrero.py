@@ -19,7 +19,7 @@ from hsiforge.plot.scores import box_figure
 from hsiforge.progress import progress_bar
 from hsiforge.recipe import Recipe
 from hsiforge.scene import Scene
-from hsiforge.sensor.noise import add_noise, row_levels
+from hsiforge.sensor.noise import add_noise, levels_of
 from hsiforge.studies.evaluation import SCORES, median
 from hsiforge.studies.methods import EXTRACTORS
 from hsiforge.studies.report import Report
@@ -117,7 +117,7 @@ def _crater(size: int, run: int) -> _Image:
     photometry = Photometry(*table * (1 + _CRATER_PHOTOMETRY_ERROR * errors))
     albedos = hapke.albedo(materials.endmembers, LABORATORY, photometry)
     cube = hapke.intimate(maps := units.softmax(-1), albedos, angles, photometry).nan_to_num()
-    add_noise(cube[None], row_levels(cube[None], False, False), scenes, 0, _CRATER_SNR)
+    add_noise(cube[None], levels_of([cube[None]], False, False), scenes, 0, _CRATER_SNR)
     scene = Scene(cube, lit, maps, materials.endmembers, materials.wavelengths, materials.names)
     return _Image(scene, terrain.illuminate(bowl, sun=_SUN)[0], LABORATORY, table)
 

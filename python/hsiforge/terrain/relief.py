@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Sequence
-from functools import lru_cache
+from functools import lru_cache, partial
 
 import numpy as np
 import torch
@@ -88,11 +88,15 @@ def _features(scenes: Tensor, seed: int, stage: int, count: int) -> Tensor:
 
 @lru_cache(maxsize=16)
 def _fractal_spectrum(size: tuple[int, int], hurst: float) -> fields.Spectrum:
-    """A power law, scaled so that central differences have unit mean square slope."""
     sides = [fields.torus_side(side + side // 4 + 4) for side in size]
+    return fields.Spectrum(sides, partial(_power_law, sides, hurst))
+
+
+def _power_law(sides: Sequence[int], hurst: float) -> Tensor:
+    """Scaled so that central differences have unit mean square slope."""
     fy, fx = np.ix_(*(np.fft.rfftfreq(side) for side in sides))
     frequency = np.hypot(fy, fx)
     frequency[0, 0] = np.inf
     power = np.power(frequency, -2 * hurst - 2, out=frequency)
     slopes = np.sin(2 * np.pi * fy) ** 2 + np.sin(2 * np.pi * fx) ** 2
-    return fields.Spectrum(sides, torch.from_numpy(power), torch.from_numpy(slopes))
+    return fields.amplitudes_of(power, sides, slopes)
