@@ -1,5 +1,5 @@
-"""Runs a recipe's stages. Maps with a few values a pixel are made whole; spectra can be made a strip
-of rows at a time, with the same result."""
+"""Runs a recipe's stages. Abundances and heights are held whole; angles and spectra can be made a
+strip of rows at a time, with the same result."""
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
