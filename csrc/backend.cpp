@@ -3,6 +3,11 @@
 
 #include <stdexcept>
 
+#ifdef __linux__
+#include <sys/mman.h>
+#include <unistd.h>
+#endif
+
 namespace hsiforge {
 
 // clang-format off
@@ -58,6 +63,13 @@ void run(const std::string& backend, const std::string& kernel, const std::vecto
   }
   throw std::invalid_argument("no kernel " + kernel + " with " + std::to_string(words.size()) +
                               " arguments in backend " + backend);
+}
+
+void advise_huge_pages([[maybe_unused]] std::uintptr_t address, [[maybe_unused]] u64 bytes) {
+#ifdef MADV_HUGEPAGE
+  const u64 lead = address % sysconf(_SC_PAGESIZE);
+  madvise(reinterpret_cast<void*>(address - lead), bytes + lead, MADV_HUGEPAGE);
+#endif
 }
 
 }  // namespace hsiforge

@@ -39,4 +39,7 @@ const std::vector<const Backend*>& backends();
 void run(const std::string& backend, const std::string& kernel, const std::vector<u64>& words,
          const Launch& launch);
 
+// Faulting a new cube in 4 kB at a time costs more than most kernels take to fill it.
+void advise_huge_pages(std::uintptr_t address, u64 bytes);
+
 }  // namespace hsiforge

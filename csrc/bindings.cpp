@@ -6,10 +6,8 @@
 
 #include "backend.h"
 
-#ifdef __linux__
+#ifdef __GLIBC__
 #include <malloc.h>
-#include <sys/mman.h>
-#include <unistd.h>
 #endif
 
 namespace py = pybind11;
@@ -36,14 +34,6 @@ std::vector<std::string> backend_names() {
   std::vector<std::string> names;
   for (const Backend* backend : backends()) names.emplace_back(backend->name);
   return names;
-}
-
-// Faulting a new cube in 4 kB at a time costs more than most kernels take to fill it.
-void advise_huge_pages([[maybe_unused]] std::uintptr_t address, [[maybe_unused]] u64 bytes) {
-#ifdef MADV_HUGEPAGE
-  const u64 lead = address % sysconf(_SC_PAGESIZE);
-  madvise(reinterpret_cast<void*>(address - lead), bytes + lead, MADV_HUGEPAGE);
-#endif
 }
 
 // glibc keeps what was freed below its last allocation, unless it is asked.

@@ -186,13 +186,17 @@ class Wavefront {
 
 // Copies cells between the caller's layout and the padded one.
 template <class T>
-void copy_cells(const T* from, i64 from_size, T* to, i64 to_size, i64 cells) {
-  for (i64 cell = 0; cell < cells; ++cell, from += from_size, to += to_size) {
-    for_vectors<T>(to_size, [&](i64 m, i64 count) {
-      store_up_to(to + m, m < from_size ? load_up_to<Simd<T>>(from + m, from_size - m) : Simd<T>{},
-                  count);
-    });
-  }
+void copy_cells(const T* from, i64 from_size, T* to, i64 to_size, i64 cells, int threads) {
+  parallel_ranges(threads, cells, kGrain, [=](i64 begin, i64 end) {
+    for (i64 cell = begin; cell < end; ++cell) {
+      const T* values = from + cell * from_size;
+      for_vectors<T>(to_size, [&](i64 m, i64 count) {
+        const auto kept =
+            m < from_size ? load_up_to<Simd<T>>(values + m, from_size - m) : Simd<T>{};
+        store_up_to(to + cell * to_size + m, kept, count);
+      });
+    }
+  });
 }
 
 }  // namespace
@@ -208,6 +212,7 @@ void automaton(const AutomatonArgs<T>& args, const Launch& launch) {
   const bool whole_scenes = args.count % launch.threads == 0 || args.count > 4 * launch.threads;
   const i64 strips = whole_scenes ? 1 : clamp<i64>(useful_strips, 1, launch.threads);
   const int scene_threads = strips == 1 && args.count > 1 ? launch.threads : 1;
+  const int strip_threads = strips == 1 ? 1 : launch.threads;
   const Scratch<T> states(scene_threads * (padded ? 2 : 1), cells * cell);
 
   parallel_for(scene_threads, args.count, [&](i64 n, int scene_thread) {
@@ -217,19 +222,19 @@ void automaton(const AutomatonArgs<T>& args, const Launch& launch) {
     // The last pass writes buffers[0].
     i64 passes = divide_up(args.last_step, kStepsPerDraw) - args.first_step / kStepsPerDraw;
     if (padded) {
-      copy_cells(from, args.materials, buffers[passes % 2], cell, cells);
+      copy_cells(from, args.materials, buffers[passes % 2], cell, cells, strip_threads);
       from = buffers[passes % 2];
     }
     for (i64 step = args.first_step; step < args.last_step;) {
       const i64 stop = lesser(args.last_step, round_up(step + 1, kStepsPerDraw));
       T* to = buffers[--passes % 2];
-      parallel_for(launch.threads, strips, [&](i64 strip, int strip_thread) {
+      parallel_for(strip_threads, strips, [&](i64 strip, int strip_thread) {
         wavefront.pass(from, to, args.scenes[n], step, stop - step, args.height * strip / strips,
                        args.height * (strip + 1) / strips, scene_thread + strip_thread);
       });
       from = to, step = stop;
     }
-    if (padded) copy_cells(from, cell, out, args.materials, cells);
+    if (padded) copy_cells(from, cell, out, args.materials, cells, strip_threads);
   });
 }
 

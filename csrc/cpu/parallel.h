@@ -50,13 +50,16 @@ class Scratch {
  public:
   Scratch(i64 arrays, i64 size)
       : stride_(round_up(size * sizeof(T), kLine)),
-        data_(static_cast<char*>(operator new(arrays * stride_, std::align_val_t{kLine}))) {}
+        data_(static_cast<char*>(operator new(arrays * stride_, std::align_val_t{kLine}))) {
+    const i64 bytes = arrays * stride_;
+    if (bytes >= kLarge) advise_huge_pages(reinterpret_cast<std::uintptr_t>(data_), bytes);
+  }
   Scratch(const Scratch&) = delete;
   ~Scratch() { operator delete(data_, std::align_val_t{kLine}); }
   T* operator[](i64 array) const { return reinterpret_cast<T*>(data_ + array * stride_); }
 
  private:
-  static constexpr i64 kLine = 128;
+  static constexpr i64 kLine = 128, kLarge = 4 << 20;
   i64 stride_;
   char* data_;
 };

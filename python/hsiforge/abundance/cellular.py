@@ -14,7 +14,7 @@ from hsiforge.ops import draw
 
 ITERATIONS = 400
 MOST_ITERATIONS = 200_000  # on the way to a purity
-_CELL_STEPS = 1 << 28  # in one native call, a fraction of a second, so that Ctrl-C is heard
+_CELL_STEPS = 1 << 30  # in one native call, a fraction of a second, so that Ctrl-C is heard
 _STRIP_VALUES, _STRIP_MARGIN = 1 << 22, 16  # of a large map: 16 MB, and rows
 _LOOK_EVERY = 128  # steps, on the way to a purity
 
