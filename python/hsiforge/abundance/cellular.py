@@ -74,7 +74,8 @@ def evolve(
     if iterations is None:
         iterations = ITERATIONS if until_purity is None else MOST_ITERATIONS
     iterations = checks.integer("iterations", iterations, 0, op.MAX_STEPS)
-    stride = max(4, _CELL_STEPS // max(maps.numel(), 1) // 4 * 4)
+    values = maps.shape[:-1].numel() * max(4, maps.shape[-1])  # fewer materials are no quicker
+    stride = max(4, _CELL_STEPS // max(values, 1) // 4 * 4)
     huge = (
         maps.is_cpu
         and maps.shape[1:].numel() > 4 * _STRIP_VALUES
