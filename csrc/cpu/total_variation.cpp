@@ -9,12 +9,11 @@ namespace {
 // and for their sum to lose nothing that matters in float.
 constexpr i64 kChunk = 2048;
 
-// Calls body(begin, end) on each stretch of [begin, end) whose place in the period is in [low,
-// high).
+// Calls body(begin, end) on each stretch of [begin, end) that lies in a period's first `length`.
 template <class Body>
-HD void for_runs(i64 begin, i64 end, i64 period, i64 low, i64 high, Body body) {
+HD void for_runs(i64 begin, i64 end, i64 period, i64 length, Body body) {
   for (i64 base = begin - begin % period; base < end; base += period) {
-    body(greater(begin, base + low), lesser(end, base + high));
+    body(greater(begin, base), lesser(end, base + length));
   }
 }
 
@@ -25,7 +24,7 @@ HD double chunk_variation(const T* x, i64 begin, i64 end, Axis axis) {
   const T* next = x + axis.stride;
   V even{}, odd{};
   double rest = 0;
-  for_runs(begin, end, axis.period, 0, axis.period - axis.stride, [&](i64 i, i64 stop) {
+  for_runs(begin, end, axis.period, axis.period - axis.stride, [&](i64 i, i64 stop) {
     if (stop - i < lanes) {
       for (; i < stop; ++i) rest += variation(x[i], next[i]);
       return;

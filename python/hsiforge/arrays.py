@@ -16,10 +16,13 @@ ArrayLike: TypeAlias = Tensor | npt.ArrayLike
 STRIP_VALUES = 1 << 19
 
 
+def spans_of(step: int, height: int) -> list[slice]:
+    return [slice(top, min(height, top + step)) for top in range(0, height, step)]
+
+
 def row_spans(height: int, row_values: int) -> list[slice]:
     """Cuts a map into strips, so that the steps of a formula take little memory beside it."""
-    step = max(1, STRIP_VALUES // max(1, row_values))
-    return [slice(top, min(height, top + step)) for top in range(0, height, step)]
+    return spans_of(max(1, STRIP_VALUES // max(1, row_values)), height)
 
 
 def as_tensor(name: str, value: object) -> Tensor:

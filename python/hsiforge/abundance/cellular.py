@@ -150,8 +150,8 @@ class _PuritySearch(NamedTuple):
     def reach_in_place(self, maps: Tensor, scene: Tensor) -> None:
         """For one map with no room for a copy. A stride is tried before it is taken, which is soon
         over while the first strips are still too pure."""
-        step, stride = 0, _strip_stride(self.rule)
-        while self._too_pure(maps):
+        step, stride, too_pure = 0, _strip_stride(self.rule), self._too_pure(maps)
+        while too_pure:
             steps = min(stride, self.most - step)
             strips = partial(_strips, maps, scene, self.seed, self.rule, step, steps)
             if steps > 1 and not any(self._too_pure(strip) for _, strip in strips()):
@@ -160,7 +160,7 @@ class _PuritySearch(NamedTuple):
             for rows, strip in strips():
                 rows.copy_(strip)
             step += steps
-            if self._too_pure(maps):
+            if too_pure := self._too_pure(maps):
                 self._refuse_hopeless(maps, step)
 
     def _too_pure(self, maps: Tensor) -> Tensor:

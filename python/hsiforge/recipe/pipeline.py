@@ -7,6 +7,7 @@ from functools import partial
 
 from torch import Tensor
 
+from hsiforge.arrays import spans_of
 from hsiforge.ops.memory import release_memory
 from hsiforge.recipe.endmembers import FromLibrary, Learned, Materials
 from hsiforge.recipe.mixing import Hapke
@@ -16,6 +17,7 @@ from hsiforge.scene import Scene
 from hsiforge.sensor.noise import Levels, mean_of_parts
 
 ROW_MULTIPLE = 4  # where a strip may begin
+_HUGE_MAPS = 64 << 20  # bytes
 
 
 @dataclass(frozen=True)
@@ -57,19 +59,23 @@ class Pipeline:
 
     def strips(self, height: int) -> list[Callable[[], Scene]]:
         """A function for each strip. Noise follows the whole scene's power, so that comes first."""
-        last = self._job.size[0]
-        spans = [slice(top, min(last, top + height)) for top in range(0, last, height)]
+        spans = spans_of(height, self._job.size[0])
         sensor, endmembers = self._settings.sensor, self._settings.endmembers
         power, levels = None, None
-        release_memory()  # each pass has buffers of its own sizes
+        self._make_room()
         if self._fused_snr is not None:
             assert isinstance(endmembers, Learned)
             power_of = partial(endmembers.power, self._inputs.materials)
             power = mean_of_parts(lambda: (power_of(self._shares(span)) for span in spans))
         elif sensor.snr is not None:
             levels = sensor.levels(self._noiseless(span).cube for span in spans)
-        release_memory()
+        self._make_room()
         return [partial(self._strip, span, power, levels) for span in spans]
+
+    def _make_room(self) -> None:
+        """Each pass has buffers of its own sizes, and beside huge maps the last one's are too much."""
+        if self._abundances.nbytes >= _HUGE_MAPS:
+            release_memory()
 
     def _strip(
         self, rows: slice, power: Tensor | None = None, levels: Levels | None = None
