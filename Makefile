@@ -50,12 +50,12 @@ lint: build
 	$(BIN)/ruff format --check
 	$(BIN)/mypy
 	$(BIN)/lint-imports --no-cache
-	$(BIN)/clang-format --dry-run --Werror $(filter-out CMakeLists.txt,$(NATIVE))
+	@$(BIN)/clang-format --dry-run --Werror $(filter-out CMakeLists.txt,$(NATIVE))
 
 format: .venv/tools
 	$(BIN)/ruff check --fix-only --quiet
 	$(BIN)/ruff format --quiet
-	$(BIN)/clang-format -i $(filter-out CMakeLists.txt,$(NATIVE))
+	@$(BIN)/clang-format -i $(filter-out CMakeLists.txt,$(NATIVE))
 
 demo: build
 	$(BIN)/hsiforge generate jasper --count 8 --size 128 --snr 40 -o demo/scenes.zarr --overwrite

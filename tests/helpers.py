@@ -1,5 +1,6 @@
 import itertools
 import os
+from pathlib import Path
 from types import FunctionType
 
 import pytest
@@ -8,6 +9,7 @@ from scipy.optimize import linear_sum_assignment
 
 import hsiforge as hf
 
+RELEASED = Path(__file__).parent / "fixtures/5317ea4"
 FLOATS = [torch.float32, torch.float64]
 
 

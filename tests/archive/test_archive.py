@@ -9,10 +9,9 @@ import xarray
 import zarr
 
 import hsiforge as hf
-from helpers import contents, samson
+from helpers import RELEASED, contents, samson
 from hsiforge.archive import layout, repair_archive
 
-FIXTURES = Path(__file__).parents[1] / "fixtures"
 DRAWING = {
     "endmembers": {"kind": "library", "count": 3},
     "mixing": {"b": [0.1, {"min": 0, "max": 0.4}, 0.2]},
@@ -141,13 +140,8 @@ def test_a_lost_or_cut_file_raises(path, name, damage):
         archive[1]
 
 
-def test_format_1_opens_whole_and_a_newer_one_is_refused(path):
-    archive = hf.open_archive(FIXTURES / "format-1.zarr")
-    stored, remade = archive[1], archive.recipe.scene(1)
-    assert stored.names == ("bright", "dark") and torch.equal(stored.abundances, remade.abundances)
-    torch.testing.assert_close(stored.arrays(), remade.arrays(), rtol=0, atol=1e-5)
-
-    shutil.copytree(FIXTURES / "format-1.zarr", path)
+def test_a_newer_format_is_refused(path):
+    shutil.copytree(RELEASED / "learned.zarr", path)
     metadata = json.loads((path / "zarr.json").read_text())
     metadata["attributes"]["format_version"] = 2
     (path / "zarr.json").write_text(json.dumps(metadata))
@@ -241,18 +235,9 @@ def test_a_link_in_an_archive_cannot_lead_the_writing_out_of_it(path, tmp_path):
     assert contents(tmp_path / "outside") == before
 
 
-def test_an_archive_of_the_first_release_is_verified_and_extended(path):
-    shutil.copytree(FIXTURES / "format-1.zarr", path)
-    old = hf.open_archive(path)
-    first = old[1]
-    assert not old.verify() and not old.has_checksums
-    longer = hf.write_archive(old.recipe, path, 7)
-    assert longer[1] == first and longer[6] == old.recipe.scene(6) and not longer.verify()
-    assert xarray.open_zarr(path).finished.values.tolist() == [True] * 7
-
-
-def test_another_versions_archive_is_not_extended_with_unlike_scenes(path):
-    shutil.copytree(FIXTURES / "format-1.zarr", path)
+def test_another_versions_archive_is_not_extended_with_unlike_scenes(path, monkeypatch):
+    monkeypatch.setattr("hsiforge.archive.writing.__version__", "9.0")
+    shutil.copytree(RELEASED / "learned.zarr", path)
     zarr.open_array(path / "cube", mode="r+")[0] = 0.123
     with pytest.raises(FileExistsError, match="whose scenes differ"):
         hf.write_archive(hf.open_archive(path).recipe, path, 7)

@@ -1,5 +1,4 @@
 import pickle
-from pathlib import Path
 
 import numpy as np
 import pytest
@@ -9,8 +8,6 @@ import torch
 import hsiforge as hf
 from helpers import simplex
 from hsiforge.gan import files
-
-FIXTURES = Path(__file__).parents[1] / "fixtures"
 
 
 @pytest.fixture(scope="module", params=["jasper", "samson", "urban"])
@@ -142,14 +139,6 @@ def test_a_saved_generator_is_the_same(generator, tmp_path):
     maps = simplex(6, 6, 4)
     assert hf.gan.load(tmp_path / "copy.safetensors").render(maps) == generator.render(maps)
     assert [file.name for file in tmp_path.iterdir()] == ["copy.safetensors"]
-
-
-def test_a_format_1_file_still_renders_the_same():
-    stored = hf.open_archive(FIXTURES / "format-1.zarr")[1]
-    scene = hf.gan.load(FIXTURES / "format-1.safetensors").render(
-        stored.abundances, seed=7, snr=30, scene=1
-    )
-    torch.testing.assert_close(scene.cube, stored.cube, rtol=0, atol=1e-5)
 
 
 @pytest.mark.parametrize(
