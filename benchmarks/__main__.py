@@ -8,8 +8,8 @@ import torch
 
 from benchmarks.harness import measure
 from hsiforge import runtime
-from hsiforge.bench import Workload
-from hsiforge.bench.limits import hardware
+from hsiforge.roofline import Workload
+from hsiforge.roofline.limits import hardware
 
 KERNELS = "render", "automaton", "linear", "hapke", "least_squares"
 GROUPS = (*KERNELS, "unmix", "training", "scenes", "archives", "refmod")

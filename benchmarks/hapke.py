@@ -5,7 +5,7 @@ import torch
 
 import hsiforge as hf
 from benchmarks.harness import Case, compiled
-from hsiforge.bench.workload import BASALT
+from hsiforge.roofline.workload import BASALT
 from reference import hapke
 
 

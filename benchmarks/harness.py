@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 
 import torch
 
-from hsiforge.bench.timing import milliseconds
+from hsiforge.roofline.timing import milliseconds
 
 
 @dataclass

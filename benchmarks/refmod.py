@@ -6,7 +6,7 @@ import numpy as np
 
 import hsiforge as hf
 from benchmarks.harness import Case
-from hsiforge.bench.workload import BASALT
+from hsiforge.roofline.workload import BASALT
 
 
 def refmod_peers(albedo, angles):

@@ -4,7 +4,7 @@ import torch
 from torch import nn
 
 from benchmarks.harness import Case, compiled
-from hsiforge.gan import paper
+from hsiforge.gan import paper_preset
 
 CHUNK = 512
 
@@ -13,7 +13,7 @@ def authors_render(work):
     """The network of Palsson et al., on abundances [P, R]."""
     network = (
         nn.Sequential(
-            *(nn.Linear(paper.LATENT + work.materials, 16), nn.LeakyReLU(0.2, inplace=True)),
+            *(nn.Linear(paper_preset.LATENT + work.materials, 16), nn.LeakyReLU(0.2, inplace=True)),
             *(nn.Linear(16, 64), nn.LeakyReLU(0.2, inplace=True)),
             *(nn.Linear(64, work.bands), nn.LeakyReLU(0.05, inplace=True)),
         )
@@ -23,7 +23,7 @@ def authors_render(work):
     one_hot, mass = torch.eye(work.materials, device=work.device), math.erf(0.7 / math.sqrt(2))
 
     def render(shares):
-        ranks = torch.rand(*shares.shape, paper.LATENT + 1, device=work.device)
+        ranks = torch.rand(*shares.shape, paper_preset.LATENT + 1, device=work.device)
         codes = ((2 * ranks[..., 1:] - 1) * mass).erfinv() * math.sqrt(2)
         spectra = network(torch.cat([codes, (1 - 0.2 * ranks[..., :1]) * one_hot], -1))
         return torch.bmm(shares[:, None], spectra)[:, 0]

@@ -4,7 +4,7 @@ import torch
 from torch import nn
 
 from benchmarks.harness import Case
-from hsiforge.gan import paper, training
+from hsiforge.gan import paper_preset, training
 from hsiforge.gan.model import Pixels
 
 
@@ -12,7 +12,7 @@ def eager_step(real, labels):
     """The loop as it is usually written."""
     (count, bands), materials, device = real.shape, labels.shape[1], real.device
     generator = nn.Sequential(
-        *(nn.Linear(paper.LATENT + materials, 16), nn.Dropout(0.1), nn.LeakyReLU(0.2)),
+        *(nn.Linear(paper_preset.LATENT + materials, 16), nn.Dropout(0.1), nn.LeakyReLU(0.2)),
         *(nn.Linear(16, 64), nn.Dropout(0.1), nn.LeakyReLU(0.2)),
         *(nn.Linear(64, bands), nn.LeakyReLU(0.05)),
     ).to(device)
@@ -24,15 +24,19 @@ def eager_step(real, labels):
     )
 
     def draw():
-        rows = torch.randint(count, [paper.BATCH], device=device)
-        codes = nn.init.trunc_normal_(real.new_empty(paper.BATCH, paper.LATENT), a=-0.7, b=0.7)
+        rows = torch.randint(count, [paper_preset.BATCH], device=device)
+        codes = nn.init.trunc_normal_(
+            real.new_empty(paper_preset.BATCH, paper_preset.LATENT), a=-0.7, b=0.7
+        )
         return real[rows], generator(torch.cat([codes, labels[rows]], 1)), labels[rows]
 
     def step():
         for _ in range(5):
             with torch.no_grad():
                 true, fake, label = draw()
-            between = true.lerp(fake, torch.rand(paper.BATCH, 1, device=device)).requires_grad_()
+            between = true.lerp(
+                fake, torch.rand(paper_preset.BATCH, 1, device=device)
+            ).requires_grad_()
             scores = [critic(torch.cat([each, label], 1)) for each in (true, fake, between)]
             (slopes,) = torch.autograd.grad(scores[2].sum(), between, create_graph=True)
             for_critic.zero_grad()
@@ -54,7 +58,7 @@ def cases(work):
         torch.eye(work.materials)[torch.arange(6000) % work.materials],
     )
     pixels = Pixels(real.double(), labels.double(), torch.ones(60, 100, dtype=torch.bool))
-    model = paper.PaperModel(pixels, torch.Generator(work.device))
+    model = paper_preset.PaperModel(pixels, torch.Generator(work.device))
     trainer = training.Trainer(model, model.schedule)
 
     def step():

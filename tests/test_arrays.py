@@ -3,7 +3,7 @@ import pytest
 import torch
 
 import hsiforge as hf
-from hsiforge.arrays import as_floats
+from hsiforge.core.arrays import as_floats
 
 VALUES = np.arange(24).reshape(6, 4) % 7
 

@@ -1,7 +1,7 @@
 import torch
 
 import hsiforge as hf
-from hsiforge.bench import Workload
+from hsiforge.roofline import Workload
 
 
 def test_kernels_can_be_captured_in_a_graph_on_the_gpu(gpu):

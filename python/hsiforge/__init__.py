@@ -16,12 +16,12 @@ from hsiforge import (
     terrain,
     unmix,
 )
+from hsiforge.core.scene import Scene
 from hsiforge.hapke import Geometry, Photometry
 from hsiforge.io import read_scene, write_scene
 from hsiforge.ops.memory import release_memory
 from hsiforge.ops.mix import mix
 from hsiforge.ops.total_variation import total_variation
-from hsiforge.scene import Scene
 from hsiforge.version import __version__
 
 if TYPE_CHECKING:

@@ -10,7 +10,8 @@ from torch import Tensor, distributed
 from torch.utils.data import Dataset, IterableDataset, get_worker_info
 from torch.utils.data._utils import collate
 
-from hsiforge import checks, runtime
+from hsiforge import runtime
+from hsiforge.core import checks
 from hsiforge.recipe import Recipe
 
 if TYPE_CHECKING:

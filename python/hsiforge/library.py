@@ -8,7 +8,7 @@ from pathlib import Path
 
 import numpy as np
 
-from hsiforge.arrays import ArrayLike, Floats
+from hsiforge.core.arrays import ArrayLike, Floats
 from hsiforge.sensor.bands import responses
 
 USUAL_BANDS = np.arange(400.0, 2441.0, 10.0)  # nm

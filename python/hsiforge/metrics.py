@@ -6,10 +6,10 @@ from typing import Any, NamedTuple
 import torch
 from torch import Tensor
 
-from hsiforge import checks
-from hsiforge.arrays import ArrayLike, as_floats, as_tensor, device_of, in_kind
+from hsiforge.core import checks
+from hsiforge.core.arrays import ArrayLike, as_floats, as_tensor, device_of, in_kind
+from hsiforge.core.scene import Scene
 from hsiforge.ops.mix import mix
-from hsiforge.scene import Scene
 from hsiforge.unmix.blocks import Blocks
 
 

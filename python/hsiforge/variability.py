@@ -6,10 +6,10 @@ import torch
 from torch import Tensor
 from torch.nn.functional import embedding_bag
 
-from hsiforge.fields import gaussian_fields
+from hsiforge.core.scene import Scene
 from hsiforge.ops import draw
 from hsiforge.ops.mix import mix
-from hsiforge.scene import Scene
+from hsiforge.random_fields import gaussian_fields
 
 
 def scaling_maps(
@@ -17,7 +17,7 @@ def scaling_maps(
 ) -> Tensor:
     """The extended linear model's factors [N, H, W, R]: uniform within `spread` of 1, and
     correlated over `length` pixels."""
-    normal = gaussian_fields(scenes, seed, draw.Stage.SCALING, size, materials, length)
+    normal = gaussian_fields(scenes, seed, draw.Stream.SCALING, size, materials, length)
     return normal.mul_(0.5**0.5).erf_().mul_(spread).add_(1)
 
 

@@ -27,8 +27,9 @@ def bench(
 
     import torch
 
-    from hsiforge import checks, runtime, storage
-    from hsiforge.bench import Workload, measure
+    from hsiforge import runtime
+    from hsiforge.core import checks, storage
+    from hsiforge.roofline import Workload, measure
 
     work = Workload(size, bands, materials, device, dtype)
     if threads is not None:

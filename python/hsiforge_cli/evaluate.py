@@ -30,7 +30,8 @@ def evaluate(
     table, page = options.report_files(output, ".csv", ".html")
     options.refuse_existing([table, page], overwrite, [])
 
-    from hsiforge import checks, open_archive, runtime, storage
+    from hsiforge import open_archive, runtime
+    from hsiforge.core import checks, storage
     from hsiforge.studies import evaluation, methods
 
     where, scenes, total = runtime.usable_device(device), dict[str, Any](), 0

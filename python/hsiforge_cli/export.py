@@ -32,9 +32,10 @@ def export(
     overwrite: options.Overwrite = False,
 ) -> None:
     """Write scenes with their wavelengths, names and truth in other programs' formats."""
-    from hsiforge import checks, open_archive
+    from hsiforge import open_archive
+    from hsiforge.core import checks
+    from hsiforge.core.progress import progress_bar
     from hsiforge.io import export as formats
-    from hsiforge.progress import progress_bar
 
     held: Any
     if options.is_archive(source):

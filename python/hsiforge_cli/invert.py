@@ -32,11 +32,12 @@ def invert(
     overwrite: options.Overwrite = False,
 ) -> None:
     """Turn a reflectance cube into Hapke's albedo."""
-    from hsiforge import Geometry, Photometry, checks
-    from hsiforge.io import images, inversion, read_angles
+    from hsiforge import Geometry, Photometry
+    from hsiforge.core import checks
+    from hsiforge.io import image_writer, inversion, read_angles
 
     options.refuse_existing(
-        images.image_files(output), overwrite, options.with_headers(cube, angles)
+        image_writer.image_files(output), overwrite, options.with_headers(cube, angles)
     )
     if angles is not None and (incidence, emergence, azimuth) == (None, None, None):
         kind = None if third is None else checks.one_of("--third", third, ("azimuth", "phase"))

@@ -39,7 +39,7 @@ def reproduce(
     page, table = options.report_files(output or Path(paper), ".html", ".csv")
     options.refuse_existing([page, table], overwrite, [scene, truth])
 
-    from hsiforge import checks, storage
+    from hsiforge.core import checks, storage
     from hsiforge.io.tables import write_csv
     from hsiforge.studies import marrero, palsson
 

@@ -23,7 +23,8 @@ def show(
 ) -> None:
     """Draw a scene's colours, abundance maps and spectra."""
     import hsiforge as hf
-    from hsiforge import plot, storage
+    from hsiforge import plot
+    from hsiforge.core import storage
     from hsiforge.recipe import preset_names
 
     path = Path(source)

@@ -36,7 +36,8 @@ def train(
     picture, checkpoint = output.with_suffix(".realism.png"), output.with_suffix(".checkpoint")
     options.refuse_existing([output, picture] if report else [output], overwrite, [scene, truth])
 
-    from hsiforge import gan, storage, unmix
+    from hsiforge import gan, unmix
+    from hsiforge.core import storage
 
     listed = None if names is None else [name.strip() for name in names.split(",")]
     if materials is not None and (truth or listed):

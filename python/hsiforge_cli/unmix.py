@@ -40,9 +40,10 @@ def unmix(
 ) -> None:
     """Find a scene's endmembers and abundance maps, draw them, and score them if there is a truth."""
     import hsiforge as hf
-    from hsiforge import plot, storage
-    from hsiforge.io import export, images
-    from hsiforge.scene import default_names
+    from hsiforge import plot
+    from hsiforge.core import storage
+    from hsiforge.core.scene import default_names
+    from hsiforge.io import export, image_writer
     from hsiforge.studies import methods
 
     path, stored = Path(source), options.is_archive(source)
@@ -52,7 +53,7 @@ def unmix(
         folder / name for name in (f"abundances{suffix}", "endmembers.csv", "unmixed.png")
     )
     inputs = options.with_headers(source, truth, endmembers)
-    options.refuse_existing([*images.image_files(maps), spectra, picture], overwrite, inputs)
+    options.refuse_existing([*image_writer.image_files(maps), spectra, picture], overwrite, inputs)
     name = method or ("fcls" if endmembers else "vca")
     if endmembers and name.lower() not in methods.SOLVERS:
         raise ValueError(
@@ -71,7 +72,9 @@ def unmix(
     storage.check_writable(picture)
 
     found = unmixer(given.to(device), count, seed or 0)
-    parts: Any = (part.detach().float().cpu() for part in hf.arrays.as_floats(**found._asdict()))
+    parts: Any = (
+        part.detach().float().cpu() for part in hf.core.arrays.as_floats(**found._asdict())
+    )
     own_spectra, own_maps = parts
     names = given.names if name.lower() in methods.SOLVERS else None
     comparable = (
@@ -92,7 +95,7 @@ def unmix(
     result = hf.Scene(real.cube, answered, own_maps, own_spectra, real.wavelengths, names)
     centres = None if real.wavelengths is None else real.wavelengths.numpy()
     with storage.replacing_together(folder) as partial:
-        images.write_image(
+        image_writer.write_image(
             partial / maps.name, own_maps.numpy(), names=names, placement=_placement(path, suffix)
         )
         export.write_spectra(partial / spectra.name, own_spectra.numpy(), names, centres)
@@ -119,7 +122,7 @@ def _with_spectra(real: Any, path: Path) -> Any:
 
 
 def _placement(path: Path, suffix: str) -> dict[str, Any] | None:
-    from hsiforge.io.rasters import open_raster
+    from hsiforge.io.image_reader import open_raster
 
     if suffix == ".npy":
         return None

@@ -4,7 +4,7 @@ from scipy import stats
 
 import hsiforge as hf
 from helpers import simplex
-from hsiforge.gan import paper, realistic, training
+from hsiforge.gan import default_preset, paper_preset, training
 from hsiforge.gan.model import Pixels
 from reference.render import network
 
@@ -40,10 +40,10 @@ def test_the_paper_preset_learns_to_tell_the_materials_apart():
 
 
 def test_the_exported_paper_network_is_the_trained_one(monkeypatch):
-    monkeypatch.setattr(paper, "DROPOUT", 0)
+    monkeypatch.setattr(paper_preset, "DROPOUT", 0)
     real = toy_scene(3)
-    model = paper.PaperModel(Pixels.of(real), torch.Generator())
-    codes = torch.randn(1, paper.BATCH, paper.LATENT)
+    model = paper_preset.PaperModel(Pixels.of(real), torch.Generator())
+    codes = torch.randn(1, paper_preset.BATCH, paper_preset.LATENT)
     monkeypatch.setattr(model, "_codes", lambda *shape: codes)
     batch, fields = model.draw(1), model.export()
     purity, material = batch.labels[0].max(1)
@@ -52,11 +52,13 @@ def test_the_exported_paper_network_is_the_trained_one(monkeypatch):
         fields["layers"],
         fields["slopes"],
     )
-    torch.testing.assert_close(each[material, range(paper.BATCH)], batch.fake[0] * real.cube.max())
+    torch.testing.assert_close(
+        each[material, range(paper_preset.BATCH)], batch.fake[0] * real.cube.max()
+    )
 
 
 def test_the_exported_default_network_has_the_fitted_moments():
-    model = realistic.RealisticModel(Pixels.of(toy_scene()), torch.Generator())
+    model = default_preset.DefaultModel(Pixels.of(toy_scene()), torch.Generator())
     model.parameters[-1].detach().normal_(0, 0.1)
     generator = hf.gan.Generator(**model.export(), names=("a", "b"))
     samples = generator.sample(1, 100_000).double()

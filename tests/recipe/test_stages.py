@@ -8,7 +8,7 @@ import torch
 from scipy import ndimage, stats
 
 import hsiforge as hf
-from hsiforge import fields, library
+from hsiforge import library, random_fields
 from reference import hapke
 
 THREE = {"kind": "library", "names": ["calcite", "Spruce", "siderite"]}
@@ -336,18 +336,18 @@ def test_strips_equal_the_whole_scene(tables, height):
 def test_maps_that_are_made_in_strips_are_the_same(tables, monkeypatch):
     made = recipe((35, 27), **tables)
     wanted = made.scenes([3, 1])
-    monkeypatch.setattr(hf.arrays, "STRIP_VALUES", 300)
+    monkeypatch.setattr(hf.core.arrays, "STRIP_VALUES", 300)
     assert made.scenes([3, 1]) == wanted
 
 
 @pytest.mark.parametrize("count", [1, 4, 5])
 def test_a_large_field_is_filtered_in_strips_to_the_same_values(count, monkeypatch):
     given = torch.tensor([2, 9]), 5, 40, (45, 31), count, 4.0
-    wanted = fields.gaussian_fields(*given)
-    fields._spectrum.cache_clear()
-    monkeypatch.setattr(hf.arrays, "STRIP_VALUES", 500)
-    monkeypatch.setattr(fields, "_LARGE_TORUS", 0)
-    torch.testing.assert_close(fields.gaussian_fields(*given), wanted, rtol=0, atol=3e-6)
+    wanted = random_fields.gaussian_fields(*given)
+    random_fields._spectrum.cache_clear()
+    monkeypatch.setattr(hf.core.arrays, "STRIP_VALUES", 500)
+    monkeypatch.setattr(random_fields, "_LARGE_TORUS", 0)
+    torch.testing.assert_close(random_fields.gaussian_fields(*given), wanted, rtol=0, atol=3e-6)
 
 
 @pytest.mark.parametrize("tables", MENU)

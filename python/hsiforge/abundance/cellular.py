@@ -7,8 +7,8 @@ from typing import Any, NamedTuple
 import torch
 from torch import Tensor
 
-from hsiforge import checks
-from hsiforge.arrays import ArrayLike, as_floats, in_kind
+from hsiforge.core import checks
+from hsiforge.core.arrays import ArrayLike, as_floats, in_kind
 from hsiforge.ops import automaton as op
 from hsiforge.ops import draw
 

@@ -5,12 +5,12 @@ from collections.abc import Sequence
 import torch
 from torch import Tensor
 
-from hsiforge import checks
 from hsiforge.abundance.limits import normalised
-from hsiforge.arrays import row_spans
-from hsiforge.fields import gaussian_fields
+from hsiforge.core import checks
+from hsiforge.core.arrays import row_spans
 from hsiforge.ops import draw
 from hsiforge.ops.memory import new_output
+from hsiforge.random_fields import gaussian_fields
 
 
 def dirichlet_scenes(
@@ -25,7 +25,7 @@ def dirichlet_scenes(
         shape, first = (rows.stop - rows.start, size[1]), rows.start * size[1]
         logs = [
             draw.log_gamma(
-                scenes, seed, draw.Stage.DIRICHLET + at, float(each), *shape, first=first
+                scenes, seed, draw.Stream.DIRICHLET + at, float(each), *shape, first=first
             )
             for at, each in enumerate(alphas)
         ]
@@ -46,7 +46,7 @@ def field_scenes(
     """Maps [N, H, W, R]: the softmax of `contrast` times a standard normal field per material."""
     contrast = checks.number("contrast", contrast, 0, 1e3)
     maps = gaussian_fields(
-        scenes, seed, draw.Stage.FIELD, size, materials, length, covariance, smoothness
+        scenes, seed, draw.Stream.FIELD, size, materials, length, covariance, smoothness
     )
     for rows in row_spans(size[0], maps[:, 0].numel()):
         maps[:, rows] = _softmax((maps[:, rows] * contrast).permute(0, 3, 1, 2).contiguous())

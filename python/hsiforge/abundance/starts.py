@@ -6,8 +6,9 @@ from collections.abc import Sequence
 import torch
 from torch import Tensor
 
-from hsiforge import checks, runtime
-from hsiforge.arrays import row_spans
+from hsiforge import runtime
+from hsiforge.core import checks
+from hsiforge.core.arrays import row_spans
 from hsiforge.ops import draw
 from hsiforge.ops import voronoi as op
 
@@ -65,7 +66,7 @@ def voronoi_scenes(
     square = checks.integer("region_size", region_size, 1, checks.MAX_SIDE)
     tops, lefts = (torch.arange(0, side, square, device=scenes.device) for side in size)
     grid = len(tops), len(lefts)
-    along_y, along_x, order = draw.uniform(scenes, seed, draw.Stage.SITES, 3, *grid).unbind(1)
+    along_y, along_x, order = draw.uniform(scenes, seed, draw.Stream.SITES, 3, *grid).unbind(1)
     rows = tops[:, None] + draw.below(along_y, (size[0] - tops).clamp(max=square)[:, None])
     columns = lefts + draw.below(along_x, (size[1] - lefts).clamp(max=square))
     # Dealt like cards, from a player who changes with the scene.
@@ -79,6 +80,6 @@ def noise_scenes(scenes: Tensor, seed: int, size: tuple[int, int], materials: in
     maps = pure.new_empty(len(scenes), *size, materials)
     for rows in row_spans(size[0], maps[:, 0].numel()):
         shape, first = (rows.stop - rows.start, size[1]), rows.start * size[1]
-        ranks = draw.uniform(scenes, seed, draw.Stage.START, *shape, first=first)
+        ranks = draw.uniform(scenes, seed, draw.Stream.START, *shape, first=first)
         maps[:, rows] = pure[draw.below(ranks, materials)]
     return maps

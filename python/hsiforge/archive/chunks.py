@@ -12,9 +12,9 @@ import google_crc32c
 import numcodecs
 import numpy as np
 
-from hsiforge import checks
 from hsiforge.archive.place import Place
-from hsiforge.arrays import Values
+from hsiforge.core import checks
+from hsiforge.core.arrays import Values
 from hsiforge.ops.memory import new_array
 
 _COMPRESSORS = {

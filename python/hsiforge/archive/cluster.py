@@ -7,7 +7,7 @@ from typing import Any
 
 from hsiforge.archive.filling import Filler
 from hsiforge.archive.reading import Archive
-from hsiforge.arrays import Values
+from hsiforge.core.arrays import Values
 from hsiforge.version import __version__
 
 _MOST_BATCHES = 32  # in a task: some seconds of work, to outweigh opening the archive

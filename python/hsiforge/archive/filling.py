@@ -15,10 +15,10 @@ from torch import Tensor
 
 from hsiforge.archive import layout
 from hsiforge.archive.reading import Archive
-from hsiforge.arrays import Values
+from hsiforge.core.arrays import Values
+from hsiforge.core.scene import IMAGE, Scene
 from hsiforge.recipe import Recipe
 from hsiforge.recipe.pipeline import ROW_MULTIPLE
-from hsiforge.scene import IMAGE, Scene
 
 Strips = list[Callable[[], Scene]]
 

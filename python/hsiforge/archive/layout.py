@@ -12,11 +12,11 @@ import numpy as np
 import zarr
 from zarr.codecs import BloscCodec, Crc32cCodec, ZstdCodec
 
-from hsiforge import checks
 from hsiforge.archive.place import Place
+from hsiforge.core import checks
+from hsiforge.core.scene import AXES, IMAGE, Scene
 from hsiforge.recipe import Recipe
 from hsiforge.recipe.pipeline import ROW_MULTIPLE
-from hsiforge.scene import AXES, IMAGE, Scene
 from hsiforge.version import __version__
 
 FORMAT = "hsiforge archive"

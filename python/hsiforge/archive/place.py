@@ -6,7 +6,7 @@ from collections.abc import Iterable
 from pathlib import Path
 from typing import Any, BinaryIO
 
-from hsiforge import storage
+from hsiforge.core import storage
 
 # Inside an array's folder, where Zarr readers do not look.
 PARTIAL = "finished/partial"

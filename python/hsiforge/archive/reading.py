@@ -12,16 +12,16 @@ import torch
 import zarr
 from torch import Tensor
 
-from hsiforge import checks, storage
 from hsiforge.archive import layout
 from hsiforge.archive.chunks import DamageError, StoredArray
 from hsiforge.archive.place import Place
-from hsiforge.arrays import Values
-from hsiforge.progress import progress_bar
+from hsiforge.core import checks, storage
+from hsiforge.core.arrays import Values
+from hsiforge.core.progress import progress_bar
+from hsiforge.core.scene import AXES, IMAGE, Scene
 from hsiforge.recipe import Recipe
 from hsiforge.recipe.pipeline import ROW_MULTIPLE
 from hsiforge.recipe.stage import Sources
-from hsiforge.scene import AXES, IMAGE, Scene
 
 MAX_COUNT = 10**9
 _ALWAYS = ("cube", "mask", "abundances", "endmembers")

@@ -9,12 +9,13 @@ from typing import Any
 import numpy as np
 import torch
 
-from hsiforge import checks, runtime, storage
+from hsiforge import runtime
 from hsiforge.archive import cluster, layout
 from hsiforge.archive.filling import Filler, Strips
 from hsiforge.archive.place import PARTIAL, Place
 from hsiforge.archive.reading import MAX_COUNT, Archive, Fault, checked_root
-from hsiforge.progress import progress_bar
+from hsiforge.core import checks, storage
+from hsiforge.core.progress import progress_bar
 from hsiforge.recipe import Recipe
 from hsiforge.recipe.pipeline import ROW_MULTIPLE
 from hsiforge.version import __version__

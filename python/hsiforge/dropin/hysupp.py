@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from hsiforge import unmix
-from hsiforge.arrays import Values
+from hsiforge.core.arrays import Values
 
 
 class _PlugIn:

@@ -1,6 +1,6 @@
 """Finds a generator by its bundled name or its path."""
 
-from hsiforge import storage
+from hsiforge.core import storage
 from hsiforge.gan.generator import Generator
 
 MAX_FILE_BYTES = 256 << 20

@@ -9,12 +9,12 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from hsiforge import checks, storage
-from hsiforge.arrays import ArrayLike, as_tensor
+from hsiforge.core import checks, storage
+from hsiforge.core.arrays import ArrayLike, as_tensor
+from hsiforge.core.scene import Scene
 from hsiforge.gan import files
 from hsiforge.ops import draw, render, scale
 from hsiforge.ops.mix import mix
-from hsiforge.scene import Scene
 from hsiforge.sensor.noise import linear_power, scene_mean, sigma_at
 
 MEAN_SAMPLES = 8192

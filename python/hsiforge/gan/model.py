@@ -9,9 +9,9 @@ from typing import Any, NamedTuple
 import torch
 from torch import Tensor
 
-from hsiforge import checks
+from hsiforge.core import checks
+from hsiforge.core.scene import Scene
 from hsiforge.gan.critic import Critic
-from hsiforge.scene import Scene
 
 PURE = 0.8  # a pixel stands for its material above this abundance
 TRUNCATION = 0.7  # of the codes in training

@@ -7,11 +7,11 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from hsiforge import checks
+from hsiforge.core import checks
+from hsiforge.core.scene import Scene
 from hsiforge.gan.generator import Generator
 from hsiforge.gan.model import PURE, Pixels
 from hsiforge.metrics import spectral_angle
-from hsiforge.scene import Scene
 
 
 class Moments:

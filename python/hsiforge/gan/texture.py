@@ -5,10 +5,10 @@ import dataclasses
 import torch
 from torch import Tensor
 
+from hsiforge.gan.default_preset import DefaultModel
 from hsiforge.gan.generator import Generator, Texture
 from hsiforge.gan.model import Pixels
 from hsiforge.gan.realism import TextureMeter, lag_sums
-from hsiforge.gan.realistic import RealisticModel
 from hsiforge.ops.render import OCTAVES, TEXTURED_CODES
 
 _LAGS = (1, 2, 3, 4, 6, 8)  # pixels
@@ -21,7 +21,7 @@ _ROUNDS = 6
 _SEEDS = (100, 101, 102)
 
 
-def correlations(pixels: Pixels, model: RealisticModel) -> Tensor:
+def correlations(pixels: Pixels, model: DefaultModel) -> Tensor:
     """[R, codes, lags]: of the real residuals along each material's leading components."""
     found = []
     for material, basis in enumerate(model.bases[:, :TEXTURED_CODES]):
@@ -58,7 +58,7 @@ def closest_texture(targets: Tensor, importance: Tensor) -> Texture:
     return Texture(spacings[choice].float(), parts[chosen].mT.float().contiguous())
 
 
-def fit(generator: Generator, pixels: Pixels, model: RealisticModel) -> Generator:
+def fit(generator: Generator, pixels: Pixels, model: DefaultModel) -> Generator:
     """The generator with a texture that makes its scenes as smooth as the real one."""
     measure = TextureMeter(pixels)
     wanted = measure(pixels.spectra)

@@ -11,18 +11,19 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from hsiforge import checks, runtime, storage
+from hsiforge import runtime
+from hsiforge.core import checks, storage
+from hsiforge.core.progress import progress_bar
+from hsiforge.core.scene import Scene, default_names
 from hsiforge.gan import files, spread, texture
+from hsiforge.gan.default_preset import DefaultModel
 from hsiforge.gan.generator import Generator
 from hsiforge.gan.model import Model, Pixels, Schedule
-from hsiforge.gan.paper import PaperModel
-from hsiforge.gan.realistic import RealisticModel
+from hsiforge.gan.paper_preset import PaperModel
 from hsiforge.ops.total_variation import total_variation
-from hsiforge.progress import progress_bar
-from hsiforge.scene import Scene, default_names
 from hsiforge.unmix import with_estimated_truth
 
-PRESETS = {"default": RealisticModel, "paper": PaperModel}
+PRESETS = {"default": DefaultModel, "paper": PaperModel}
 CHECKPOINT_SECONDS = 5.0
 
 
@@ -82,7 +83,7 @@ def train(
         generator = Generator(
             **model.export(), names=names, wavelengths=real.wavelengths, training=record
         )
-        if isinstance(model, RealisticModel):
+        if isinstance(model, DefaultModel):
             generator = texture.fit(spread.restrained(generator, pixels), pixels, model)
     return generator
 

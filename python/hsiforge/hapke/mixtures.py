@@ -5,8 +5,8 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from hsiforge import checks
-from hsiforge.arrays import ArrayLike, as_floats, as_tensor, device_of, in_kind
+from hsiforge.core import checks
+from hsiforge.core.arrays import ArrayLike, as_floats, as_tensor, device_of, in_kind
 from hsiforge.hapke import model
 from hsiforge.hapke.parameters import ISOTROPIC, Geometry, Photometry
 from hsiforge.ops import hapke, hapke_terms

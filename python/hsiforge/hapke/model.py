@@ -6,8 +6,16 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from hsiforge import checks
-from hsiforge.arrays import Array, ArrayLike, as_floats, as_output, as_tensor, device_of, in_kind
+from hsiforge.core import checks
+from hsiforge.core.arrays import (
+    Array,
+    ArrayLike,
+    as_floats,
+    as_output,
+    as_tensor,
+    device_of,
+    in_kind,
+)
 from hsiforge.hapke.parameters import ISOTROPIC, Geometry, Photometry
 from hsiforge.ops import hapke, hapke_terms, native
 

@@ -7,8 +7,8 @@ from typing import Any
 
 import torch
 
-from hsiforge import checks
-from hsiforge.arrays import ArrayLike, as_floats, in_kind
+from hsiforge.core import checks
+from hsiforge.core.arrays import ArrayLike, as_floats, in_kind
 
 _PHASE_SLACK = 0.5  # degrees by which measured angles may fail to form a triangle
 

@@ -7,11 +7,11 @@ from typing import Any
 
 import numpy as np
 
-from hsiforge import checks, storage
-from hsiforge.arrays import Values
-from hsiforge.io.images import header_text, image_files, write_image
+from hsiforge.core import checks, storage
+from hsiforge.core.arrays import Values
+from hsiforge.core.scene import AXES, Scene, default_names, has_rows
+from hsiforge.io.image_writer import header_text, image_files, write_image
 from hsiforge.io.tables import write_csv
-from hsiforge.scene import AXES, Scene, default_names, has_rows
 from hsiforge.version import __version__
 
 _log = logging.getLogger("hsiforge")

@@ -9,15 +9,16 @@ from typing import Any, NamedTuple
 import numpy as np
 import torch
 
-from hsiforge import checks, hapke, runtime, storage
-from hsiforge.arrays import Values
+from hsiforge import hapke, runtime
+from hsiforge.core import checks, storage
+from hsiforge.core.arrays import Values
+from hsiforge.core.progress import progress_bar
 from hsiforge.hapke import Geometry, Photometry
 from hsiforge.io import scenes
-from hsiforge.io.images import image_files, writing_image
+from hsiforge.io.image_reader import open_raster
+from hsiforge.io.image_writer import image_files, writing_image
 from hsiforge.io.layouts import BRIGHTEST, are_counts, without_fill
-from hsiforge.io.rasters import open_raster
 from hsiforge.io.variables import ARRAY_SUFFIXES
-from hsiforge.progress import progress_bar
 
 _BLOCK_VALUES = 1 << 22
 

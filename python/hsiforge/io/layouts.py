@@ -6,8 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from hsiforge import checks
-from hsiforge.arrays import Values
+from hsiforge.core import checks
+from hsiforge.core.arrays import Values
 
 BRIGHTEST = 2.0  # reflectance; data well above it are counts
 _FILL = 1e30  # values this large in size stand for no data

@@ -8,14 +8,14 @@ from typing import NamedTuple
 
 import numpy as np
 
-from hsiforge import checks, storage
-from hsiforge.arrays import ArrayLike, Values
+from hsiforge.core import checks, storage
+from hsiforge.core.arrays import ArrayLike, Values
+from hsiforge.core.scene import default_names
 from hsiforge.io.layouts import ENDMEMBERS, WAVELENGTHS, are_counts, material_axis
 from hsiforge.io.text import read_lines, read_table
 from hsiforge.io.variables import ARRAY_SUFFIXES, open_variables
 from hsiforge.io.wavelengths import given_wavelengths, in_nanometres, read_wavelengths
 from hsiforge.library import Library
-from hsiforge.scene import default_names
 
 _log = logging.getLogger("hsiforge")
 

@@ -6,7 +6,7 @@ from typing import Literal
 
 import numpy as np
 
-from hsiforge.arrays import Values
+from hsiforge.core.arrays import Values
 
 Order = Literal["C", "F"]
 

@@ -8,13 +8,13 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from hsiforge import checks, storage
-from hsiforge.arrays import ArrayLike, Values
+from hsiforge.core import checks, storage
+from hsiforge.core.arrays import ArrayLike, Values
+from hsiforge.core.scene import Scene
 from hsiforge.io import pixel_order
 from hsiforge.io.layouts import BRIGHTEST, Variables, are_counts, without_fill
 from hsiforge.io.variables import ARRAY_SUFFIXES, open_variables
 from hsiforge.io.wavelengths import given_wavelengths, in_nanometres
-from hsiforge.scene import Scene
 
 _log = logging.getLogger("hsiforge")
 

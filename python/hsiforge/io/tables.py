@@ -4,7 +4,7 @@ import csv
 import math
 from collections.abc import Iterable, Sequence
 
-from hsiforge import storage
+from hsiforge.core import storage
 
 _FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")
 

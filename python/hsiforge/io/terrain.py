@@ -6,11 +6,11 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from hsiforge import storage
-from hsiforge.arrays import Values
+from hsiforge.core import storage
+from hsiforge.core.arrays import Values
 from hsiforge.hapke.parameters import Geometry
+from hsiforge.io.image_reader import Raster, open_raster
 from hsiforge.io.layouts import without_fill
-from hsiforge.io.rasters import Raster, open_raster
 from hsiforge.io.variables import ARRAY_SUFFIXES, open_variables
 
 _log = logging.getLogger("hsiforge")

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from hsiforge.arrays import Values
+from hsiforge.core.arrays import Values
 from hsiforge.io.tables import as_written
 
 MAX_TEXT_BYTES = 1 << 28

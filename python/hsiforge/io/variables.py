@@ -8,9 +8,9 @@ from typing import Any
 
 import numpy as np
 
-from hsiforge.checks import MAX_VALUES
+from hsiforge.core.checks import MAX_VALUES
+from hsiforge.io.image_reader import open_raster
 from hsiforge.io.layouts import Variables
-from hsiforge.io.rasters import open_raster
 
 ARRAY_SUFFIXES = (".mat", ".npy", ".npz")
 

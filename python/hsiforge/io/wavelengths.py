@@ -6,8 +6,8 @@ import warnings
 
 import numpy as np
 
-from hsiforge import storage
-from hsiforge.arrays import Values, as_tensor
+from hsiforge.core import storage
+from hsiforge.core.arrays import Values, as_tensor
 
 _LONGEST_IN_MICROMETRES = 50
 _RARE_UNITS = {

@@ -5,7 +5,7 @@ import math
 import torch
 from torch import Tensor
 
-from hsiforge import checks
+from hsiforge.core import checks
 from hsiforge.ops import native
 from hsiforge.ops.memory import new_output
 

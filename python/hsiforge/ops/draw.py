@@ -7,12 +7,12 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from hsiforge import checks
+from hsiforge.core import checks
 from hsiforge.ops import native
 from hsiforge.ops.memory import new_output
 
 
-class Stage(IntEnum):
+class Stream(IntEnum):
     """Independent streams. Stored recipes depend on the numbers; kernels have 1 to 15."""
 
     SITES = 16

@@ -7,7 +7,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from hsiforge import checks
+from hsiforge.core import checks
 from hsiforge.ops import mix, native
 from hsiforge.ops.hapke_terms import TERMS, check_year
 from hsiforge.ops.memory import new_output

@@ -14,7 +14,7 @@ import torch
 from torch import Tensor
 
 from hsiforge import _core
-from hsiforge.arrays import Values
+from hsiforge.core.arrays import Values
 
 _LARGE_BYTES = 1 << 20
 _KEPT_BYTES = 512 << 20

@@ -8,8 +8,8 @@ from typing import Any, NamedTuple
 import torch
 from torch import Tensor
 
-from hsiforge import checks
-from hsiforge.arrays import Array, ArrayLike, as_floats, as_output, in_kind
+from hsiforge.core import checks
+from hsiforge.core.arrays import Array, ArrayLike, as_floats, as_output, in_kind
 from hsiforge.ops import native
 from hsiforge.ops.memory import new_output
 

@@ -6,7 +6,8 @@ from typing import Any, NoReturn
 import torch
 from torch import Tensor
 
-from hsiforge import _core, checks, runtime
+from hsiforge import _core, runtime
+from hsiforge.core import checks
 from hsiforge.ops.memory import new_output
 
 _PRECISIONS = {torch.float32: "float32", torch.float64: "float64"}

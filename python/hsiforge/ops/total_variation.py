@@ -7,8 +7,8 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from hsiforge import checks
-from hsiforge.arrays import ArrayLike, as_floats, in_kind
+from hsiforge.core import checks
+from hsiforge.core.arrays import ArrayLike, as_floats, in_kind
 from hsiforge.ops import native
 from hsiforge.ops.memory import new_output
 

@@ -5,8 +5,8 @@ from typing import Any
 import numpy as np
 from matplotlib.axes import Axes
 
-from hsiforge.arrays import Values
-from hsiforge.scene import Scene
+from hsiforge.core.arrays import Values
+from hsiforge.core.scene import Scene
 
 _RED_GREEN_BLUE = np.array([650.0, 550.0, 460.0])  # nm
 _GAMMA = 0.7

@@ -4,9 +4,9 @@ from collections.abc import Mapping
 
 from matplotlib.figure import Figure
 
+from hsiforge.core.scene import Scene
 from hsiforge.gan import Realism
 from hsiforge.plot.colour import colour_bands, literal, rgb, show_image, spectral_axis
-from hsiforge.scene import Scene
 
 _PER_ROW = 4
 

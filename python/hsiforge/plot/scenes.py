@@ -5,9 +5,9 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure, SubFigure
 from torch import Tensor
 
-from hsiforge import checks
+from hsiforge.core import checks
+from hsiforge.core.scene import Scene, default_names
 from hsiforge.plot.colour import colour_bands, literal, rgb, show_image, spectral_axis
-from hsiforge.scene import Scene, default_names
 
 _MAPS_PER_ROW = 6
 _PIXELS_SHOWN = 25

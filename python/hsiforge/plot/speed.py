@@ -3,7 +3,7 @@
 from matplotlib.figure import Figure
 from matplotlib.patches import Patch
 
-from hsiforge.bench import Measurement
+from hsiforge.roofline import Measurement
 
 
 def speed_figure(measured: Measurement) -> Figure:

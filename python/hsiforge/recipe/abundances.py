@@ -6,9 +6,10 @@ import torch
 from pydantic import Field, model_validator
 from torch import Tensor
 
-from hsiforge import checks, fields
+from hsiforge import random_fields
 from hsiforge.abundance import cellular, random, starts
 from hsiforge.abundance.limits import limited
+from hsiforge.core import checks
 from hsiforge.io import read_abundances
 from hsiforge.ops import automaton, draw
 from hsiforge.recipe.stage import Fraction, Job, Sources, Table
@@ -16,7 +17,7 @@ from hsiforge.recipe.stage import Fraction, Job, Sources, Table
 _MIXED_REGION = 24  # pixels across
 
 Alpha = Annotated[float, Field(ge=draw.GAMMA_SHAPES[0], le=draw.GAMMA_SHAPES[1])]
-Length = Annotated[float, Field(ge=0, le=fields.MAX_LENGTH)]
+Length = Annotated[float, Field(ge=0, le=random_fields.MAX_LENGTH)]
 
 
 class _Abundances(Table):
@@ -31,7 +32,7 @@ class _Abundances(Table):
         """Abundances [N, H, W, R] before `limit`, and a mask of where the user's maps have values."""
         mask = job.everywhere()
         if maps is not None:
-            maps = job.crops(maps, job.corners(draw.Stage.CROP, maps.shape))
+            maps = job.crops(maps, job.corners(draw.Stream.CROP, maps.shape))
             mask = ~maps[..., 0].isnan()
             maps = maps.nan_to_num(1 / materials)
         return self._make(job, materials, maps), mask
@@ -116,7 +117,9 @@ class RandomField(_Abundances):
     kind: Literal["field"]
     covariance: Literal["matern", "exponential", "gaussian", "spherical"] = "matern"
     length: Length = 12.0
-    smoothness: float = Field(1.5, ge=fields.SMOOTHNESS_LIMITS[0], le=fields.SMOOTHNESS_LIMITS[1])
+    smoothness: float = Field(
+        1.5, ge=random_fields.SMOOTHNESS_LIMITS[0], le=random_fields.SMOOTHNESS_LIMITS[1]
+    )
     contrast: float = Field(2.5, ge=0, le=1000)
 
     def _make(self, job: Job, materials: int, crops: Tensor | None) -> Tensor:

@@ -8,7 +8,9 @@ import torch
 from pydantic import Field, model_validator
 from torch import Tensor
 
-from hsiforge import checks, gan, library, variability
+from hsiforge import gan, library, variability
+from hsiforge.core import checks
+from hsiforge.core.scene import Scene, default_names
 from hsiforge.gan.generator import MAX_TEXTURE
 from hsiforge.gan.model import Pixels
 from hsiforge.io import read_library, read_scene
@@ -17,7 +19,6 @@ from hsiforge.ops import draw
 from hsiforge.recipe.abundances import Length
 from hsiforge.recipe.sensor import Sensor
 from hsiforge.recipe.stage import Arrays, Fraction, Job, Positive, Sources, Table
-from hsiforge.scene import Scene, default_names
 
 Maps = dict[str, Tensor]  # a kind's own random values [N, H, W, R], by name
 
@@ -140,7 +141,7 @@ class FromLibrary(_Measured):
         spectra = materials.spectra.to(job.device)
         if self.count is None:
             return spectra.repeat(len(job), 1, 1), None
-        rows = draw.distinct(job.scenes, job.seed, draw.Stage.LIBRARY, self.count, len(spectra))
+        rows = draw.distinct(job.scenes, job.seed, draw.Stream.LIBRARY, self.count, len(spectra))
         return spectra[rows], rows
 
     def linear(
@@ -178,7 +179,7 @@ class Bundles(_Measured):
         )
 
     def maps(self, job: Job, materials: int) -> Maps:
-        ranks = draw.uniform(job.scenes, job.seed, draw.Stage.BUNDLE, *job.size, materials)
+        ranks = draw.uniform(job.scenes, job.seed, draw.Stream.BUNDLE, *job.size, materials)
         return super().maps(job, materials) | {"ranks": ranks}
 
     def _bundles(self, sensor: Sensor) -> Arrays:

@@ -65,7 +65,7 @@ class RandomAngles(_Geometry):
     max_angle: Zenith = 80.0
 
     def make(self, job: Job, stored: Arrays) -> AnglesOf:
-        (height, width), keys = job.size, (job.scenes, job.seed, draw.Stage.ANGLES)
+        (height, width), keys = job.size, (job.scenes, job.seed, draw.Stream.ANGLES)
 
         def angles(rows: slice) -> Angles:
             shape = rows.stop - rows.start, width
@@ -138,7 +138,7 @@ class Elevation(_Relief):
 
     def make(self, job: Job, stored: Arrays) -> AnglesOf:
         heights = torch.from_numpy(stored["heights"])
-        corners = job.corners(draw.Stage.ELEVATION_CROP, heights.shape)
+        corners = job.corners(draw.Stream.ELEVATION_CROP, heights.shape)
         # On a grid of degrees the spacing changes with latitude; a crop takes its middle row's.
         each = [
             self._lighting(

@@ -8,11 +8,11 @@ from pydantic import Field
 from torch import Tensor
 
 from hsiforge import hapke, variability
+from hsiforge.core.scene import Scene
 from hsiforge.hapke import Geometry, Photometry, mixtures
 from hsiforge.ops.hapke import hapke_mix
 from hsiforge.recipe.geometry import Angles, Constant
 from hsiforge.recipe.stage import Fraction, Table
-from hsiforge.scene import Scene
 
 _Lobe = Annotated[float, Field(ge=0, lt=1)]
 _Size = Annotated[float, Field(ge=0)]

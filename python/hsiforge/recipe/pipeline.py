@@ -7,13 +7,13 @@ from functools import partial
 
 from torch import Tensor
 
-from hsiforge.arrays import spans_of
+from hsiforge.core.arrays import spans_of
+from hsiforge.core.scene import Scene
 from hsiforge.ops.memory import release_memory
 from hsiforge.recipe.endmembers import FromLibrary, Learned, Materials
 from hsiforge.recipe.mixing import Hapke
 from hsiforge.recipe.settings import Settings
 from hsiforge.recipe.stage import Arrays, Job
-from hsiforge.scene import Scene
 from hsiforge.sensor.noise import Levels, mean_of_parts
 
 ROW_MULTIPLE = 4  # where a strip may begin

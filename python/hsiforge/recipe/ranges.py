@@ -32,7 +32,7 @@ class Range(NamedTuple):
 
     def drawn(self, name: str, scenes: Tensor, seed: int) -> Tensor:
         """Uniform, ends included. It depends on the name, and not on the recipe's other ranges."""
-        ranks = draw.uniform(scenes, seed ^ zlib.crc32(name.encode()) << 31, draw.Stage.RANGES)
+        ranks = draw.uniform(scenes, seed ^ zlib.crc32(name.encode()) << 31, draw.Stream.RANGES)
         if isinstance(self.low, int):
             step = 2 if name in _ODD else 1
             return self.low + step * draw.below(ranks, int(self.high - self.low) // step + 1)

@@ -8,14 +8,15 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from hsiforge import checks, runtime, storage
+from hsiforge import runtime
+from hsiforge.core import checks, storage
+from hsiforge.core.scene import Scene, concatenate
 from hsiforge.recipe import ranges
 from hsiforge.recipe.mixing import Hapke, Linear
 from hsiforge.recipe.pipeline import ROW_MULTIPLE, Inputs, Pipeline
 from hsiforge.recipe.ranges import Range
 from hsiforge.recipe.settings import Settings, overridden, plain, read
 from hsiforge.recipe.stage import Job, Sources, check_crop
-from hsiforge.scene import Scene, concatenate
 from hsiforge.sensor.bands import responses
 
 USUAL_SIZE = 256

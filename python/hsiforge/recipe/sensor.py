@@ -9,10 +9,10 @@ import torch
 from pydantic import Field, model_validator
 from torch import Tensor
 
+from hsiforge.core.scene import Scene
 from hsiforge.ops import draw
 from hsiforge.ops.mix import mix
 from hsiforge.recipe.stage import Fraction, Job, Positive, Table
-from hsiforge.scene import Scene
 from hsiforge.sensor import noise, optics
 from hsiforge.sensor.noise import Levels
 
@@ -106,12 +106,12 @@ class Sensor(Table):
         if isinstance(self.dead_bands, list):
             alive[:, self.dead_bands] = False
             return alive
-        dead = draw.distinct(job.scenes, job.seed, draw.Stage.DEAD_BANDS, self.dead_bands, bands)
+        dead = draw.distinct(job.scenes, job.seed, draw.Stream.DEAD_BANDS, self.dead_bands, bands)
         return alive.scatter_(1, dead, False)
 
     def _gain(self, job: Job, bands: int, alive: Tensor | None) -> Tensor | None:
         if self.stripes is None and alive is None:
             return None
-        errors = draw.normal(job.scenes, job.seed, draw.Stage.STRIPES, job.size[1], bands)
+        errors = draw.normal(job.scenes, job.seed, draw.Stream.STRIPES, job.size[1], bands)
         gain = (errors * (self.stripes or 0) + 1).clamp_(min=0)
         return gain if alive is None else gain * alive[:, None]

@@ -10,7 +10,8 @@ from typing import Any, Self
 import numpy as np
 from pydantic import Field, ValidationError, model_validator
 
-from hsiforge import checks, gan, storage
+from hsiforge import gan
+from hsiforge.core import checks, storage
 from hsiforge.recipe.abundances import Abundances
 from hsiforge.recipe.endmembers import Endmembers, FromLibrary
 from hsiforge.recipe.geometry import Geometries

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 import torch
 
-from hsiforge.arrays import ArrayLike, Floats, as_floats, as_tensor, in_kind
+from hsiforge.core.arrays import ArrayLike, Floats, as_floats, as_tensor, in_kind
 from hsiforge.ops.mix import mix
 
 SIGMAS_PER_FWHM = 2 * math.sqrt(2 * math.log(2))

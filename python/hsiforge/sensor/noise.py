@@ -8,7 +8,7 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
-from hsiforge import checks
+from hsiforge.core import checks
 from hsiforge.ops.mix import mix, mix_transposed
 from hsiforge.ops.noise import add_noise_
 

@@ -6,8 +6,8 @@ from functools import partial
 import torch
 from torch import Tensor
 
+from hsiforge.core.scene import Scene
 from hsiforge.ops.blur import blur
-from hsiforge.scene import Scene
 from hsiforge.sensor.bands import SIGMAS_PER_FWHM
 
 MAX_BLUR = 64.0  # pixels

@@ -8,11 +8,12 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from hsiforge import checks, metrics, storage
+from hsiforge import metrics
+from hsiforge.core import checks, storage
+from hsiforge.core.progress import progress_bar
+from hsiforge.core.scene import Scene
 from hsiforge.io.tables import write_csv
 from hsiforge.plot.scores import box_figure, trend_figure
-from hsiforge.progress import progress_bar
-from hsiforge.scene import Scene
 from hsiforge.studies.methods import EXTRACTORS, Method, method
 from hsiforge.studies.report import Report
 

@@ -11,14 +11,14 @@ from matplotlib.figure import Figure
 from torch import Tensor
 
 from hsiforge import hapke, metrics, terrain, unmix
-from hsiforge.fields import gaussian_fields
+from hsiforge.core.progress import progress_bar
+from hsiforge.core.scene import Scene
 from hsiforge.hapke import LABORATORY, Geometry, Photometry
 from hsiforge.ops import draw
 from hsiforge.plot.colour import rgb, show_image
 from hsiforge.plot.scores import box_figure
-from hsiforge.progress import progress_bar
+from hsiforge.random_fields import gaussian_fields
 from hsiforge.recipe import Recipe
-from hsiforge.scene import Scene
 from hsiforge.sensor.noise import add_noise, levels_of
 from hsiforge.studies.evaluation import SCORES, median
 from hsiforge.studies.methods import EXTRACTORS
@@ -108,12 +108,12 @@ def _crater(size: int, run: int) -> _Image:
     recipe, scenes = Recipe.load("crater", size=size), torch.tensor([run])
     materials, table, bowl = recipe.scene(0), _table(recipe), terrain.bowl(size)
     assert materials.endmembers is not None
-    wobble = gaussian_fields(scenes, 0, draw.Stage.FIELD, (size, size), 3, size / 16)[0]
+    wobble = gaussian_fields(scenes, 0, draw.Stream.FIELD, (size, size), 3, size / 16)[0]
     depth = (bowl / bowl.min())[..., None]
     units = -(depth - torch.tensor([0.9, 0.45, 0.0])).square() * 40 + wobble
     bumps = relief.fractal_scenes(scenes, 0, (size, size), _CRATER_BUMPS, 0.5, 0, 0)[0]
     angles, lit = terrain.illuminate(bowl + bumps, sun=_SUN)
-    errors = 2 * draw.uniform(scenes, 0, draw.Stage.RANGES, *table.shape)[0] - 1
+    errors = 2 * draw.uniform(scenes, 0, draw.Stream.RANGES, *table.shape)[0] - 1
     photometry = Photometry(*table * (1 + _CRATER_PHOTOMETRY_ERROR * errors))
     albedos = hapke.albedo(materials.endmembers, LABORATORY, photometry)
     cube = hapke.intimate(maps := units.softmax(-1), albedos, angles, photometry).nan_to_num()

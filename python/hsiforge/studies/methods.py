@@ -9,8 +9,9 @@ from functools import partial
 from pathlib import Path
 from typing import Any, TypeAlias
 
-from hsiforge import checks, storage, unmix
-from hsiforge.scene import Scene
+from hsiforge import unmix
+from hsiforge.core import checks, storage
+from hsiforge.core.scene import Scene
 from hsiforge.unmix import Unmixing
 
 Method: TypeAlias = Callable[[Scene, int, int], Unmixing]  # of a scene, the materials and a seed

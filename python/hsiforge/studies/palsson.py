@@ -12,14 +12,14 @@ from matplotlib.figure import Figure
 from torch import Tensor
 
 from hsiforge import gan, hapke, metrics, unmix
+from hsiforge.core.progress import progress_bar
+from hsiforge.core.scene import Scene
 from hsiforge.gan.model import PURE, Pixels
 from hsiforge.gan.realism import Moments, TextureMeter, distance
 from hsiforge.hapke import Geometry
 from hsiforge.ops import draw
 from hsiforge.plot.colour import literal, rgb, show_image, spectral_axis
 from hsiforge.plot.scores import box_figure
-from hsiforge.progress import progress_bar
-from hsiforge.scene import Scene
 from hsiforge.studies.evaluation import median
 from hsiforge.studies.latent import LatentPlane
 from hsiforge.studies.report import Report
@@ -84,7 +84,7 @@ def _hapke_baseline(real: Scene, pixels: Pixels) -> Scene:
     # References may be normalised; each takes the brightness that fits the cube.
     endmembers = endmembers * ((endmembers * fitted).sum(1) / endmembers.square().sum(1))[:, None]
     albedos = hapke.albedo(endmembers, Geometry(30, 30), clip=True)
-    angles = 80 * draw.uniform(torch.tensor([0]), 0, draw.Stage.ANGLES, 2, *pixels.mask.shape)[0]
+    angles = 80 * draw.uniform(torch.tensor([0]), 0, draw.Stream.ANGLES, 2, *pixels.mask.shape)[0]
     return real.replace(cube=hapke.areal(pixels.maps(), albedos, Geometry(*angles)))
 
 

@@ -8,7 +8,7 @@ from html import escape
 
 from matplotlib.figure import Figure
 
-from hsiforge import storage
+from hsiforge.core import storage
 from hsiforge.version import __version__
 
 _STYLE = """

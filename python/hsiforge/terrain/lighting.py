@@ -11,8 +11,8 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from hsiforge import checks
-from hsiforge.arrays import ArrayLike, as_floats, in_kind
+from hsiforge.core import checks
+from hsiforge.core.arrays import ArrayLike, as_floats, in_kind
 from hsiforge.hapke.parameters import Geometry
 from hsiforge.ops.horizon import horizon
 

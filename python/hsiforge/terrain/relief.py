@@ -8,8 +8,9 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from hsiforge import checks, fields
-from hsiforge.arrays import row_spans
+from hsiforge import random_fields
+from hsiforge.core import checks
+from hsiforge.core.arrays import row_spans
 from hsiforge.ops import draw
 
 MAX_FEATURES = 1000
@@ -45,13 +46,13 @@ def fractal_scenes(
     """Terrain [N, H, W] whose root mean square slope is `slope` degrees before the craters and
     cliffs; `hurst` near 1 is smooth and near 0 jagged."""
     spectrum = _fractal_spectrum(size, hurst)
-    ground, bends = fields.filtered_noise(
-        scenes, seed, draw.Stage.RELIEF, size, 2, spectrum
+    ground, bends = random_fields.filtered_noise(
+        scenes, seed, draw.Stream.RELIEF, size, 2, spectrum
     ).unbind(-1)
     heights = ground * math.tan(math.radians(slope))
     y, x = (torch.arange(side, dtype=torch.float32, device=scenes.device) for side in size)
-    steps = _features(scenes, seed, draw.Stage.CLIFFS, cliffs)
-    holes = _features(scenes, seed, draw.Stage.CRATERS, craters)
+    steps = _features(scenes, seed, draw.Stream.CLIFFS, cliffs)
+    holes = _features(scenes, seed, draw.Stream.CRATERS, craters)
     for rows in row_spans(size[0], len(scenes) * size[1]):
         _add_cliffs(heights[:, rows], y[rows, None], x, size, steps, bends[:, rows])
         _add_craters(heights[:, rows], y[rows, None], x, size, holes)
@@ -87,9 +88,9 @@ def _features(scenes: Tensor, seed: int, stage: int, count: int) -> Tensor:
 
 
 @lru_cache(maxsize=16)
-def _fractal_spectrum(size: tuple[int, int], hurst: float) -> fields.Spectrum:
-    sides = [fields.torus_side(side + side // 4 + 4) for side in size]
-    return fields.Spectrum(sides, partial(_power_law, sides, hurst))
+def _fractal_spectrum(size: tuple[int, int], hurst: float) -> random_fields.Spectrum:
+    sides = [random_fields.torus_side(side + side // 4 + 4) for side in size]
+    return random_fields.Spectrum(sides, partial(_power_law, sides, hurst))
 
 
 def _power_law(sides: Sequence[int], hurst: float) -> Tensor:
@@ -99,4 +100,4 @@ def _power_law(sides: Sequence[int], hurst: float) -> Tensor:
     frequency[0, 0] = np.inf
     power = np.power(frequency, -2 * hurst - 2, out=frequency)
     slopes = np.sin(2 * np.pi * fy) ** 2 + np.sin(2 * np.pi * fx) ** 2
-    return fields.amplitudes_of(power, sides, slopes)
+    return random_fields.amplitudes_of(power, sides, slopes)

@@ -5,8 +5,8 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from hsiforge import checks
-from hsiforge.arrays import ArrayLike, as_tensor, device_of, in_kind
+from hsiforge.core import checks
+from hsiforge.core.arrays import ArrayLike, as_tensor, device_of, in_kind
 from hsiforge.ops.least_squares import least_squares
 from hsiforge.ops.mix import mix_transposed
 from hsiforge.unmix.blocks import Blocks

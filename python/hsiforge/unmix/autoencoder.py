@@ -4,9 +4,9 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
-from hsiforge import checks
-from hsiforge.arrays import ArrayLike
-from hsiforge.progress import progress_bar
+from hsiforge.core import checks
+from hsiforge.core.arrays import ArrayLike
+from hsiforge.core.progress import progress_bar
 from hsiforge.unmix.abundances import nnls
 from hsiforge.unmix.cloud import Cloud, leading
 from hsiforge.unmix.factorisation import Unmixing

@@ -8,8 +8,8 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from hsiforge import checks
-from hsiforge.arrays import ArrayLike, as_floats, as_tensor
+from hsiforge.core import checks
+from hsiforge.core.arrays import ArrayLike, as_floats, as_tensor
 
 _BLOCK_VALUES = 1 << 21
 _GPU_BLOCK_VALUES = 1 << 27

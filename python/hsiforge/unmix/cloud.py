@@ -8,8 +8,8 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from hsiforge import checks
-from hsiforge.arrays import ArrayLike, device_of, in_kind
+from hsiforge.core import checks
+from hsiforge.core.arrays import ArrayLike, device_of, in_kind
 from hsiforge.ops import draw
 from hsiforge.ops.mix import mix_transposed
 from hsiforge.ops.moments import moments
@@ -121,7 +121,7 @@ def extremes(points: Tensor, seed: int) -> list[int]:
     angles to the points before it."""
     size = len(points)
     scene = torch.zeros(1, dtype=torch.int64, device=points.device)
-    directions = draw.normal(scene, checks.seed(seed), draw.Stage.VCA, size, size)[0]
+    directions = draw.normal(scene, checks.seed(seed), draw.Stream.VCA, size, size)[0]
     chosen: list[int] = []
     found = torch.eye(size).to(points)[:, -1:]
     for direction in directions.double():

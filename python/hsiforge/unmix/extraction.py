@@ -9,8 +9,8 @@ from typing import Any, NamedTuple
 import torch
 from torch import Tensor
 
-from hsiforge import checks
-from hsiforge.arrays import ArrayLike
+from hsiforge.core import checks
+from hsiforge.core.arrays import ArrayLike
 from hsiforge.unmix.cloud import Cloud, extremes, farthest, leading
 
 _CLEAR_OF_NOISE = 10  # times the noise; a darker pixel has no direction to speak of

@@ -7,8 +7,8 @@ import torch
 from torch import Tensor
 from torch.nn.functional import pad
 
-from hsiforge import checks
-from hsiforge.arrays import ArrayLike
+from hsiforge.core import checks
+from hsiforge.core.arrays import ArrayLike
 from hsiforge.ops.memory import new_output
 from hsiforge.ops.nmf import BAND_PADDING, nmf_
 from hsiforge.unmix.abundances import fcls

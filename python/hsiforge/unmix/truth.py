@@ -2,8 +2,8 @@
 
 import torch
 
-from hsiforge import checks
-from hsiforge.scene import Scene
+from hsiforge.core import checks
+from hsiforge.core.scene import Scene
 from hsiforge.unmix.abundances import fcls
 from hsiforge.unmix.extraction import vca
 

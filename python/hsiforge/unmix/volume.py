@@ -9,8 +9,8 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from hsiforge import checks
-from hsiforge.arrays import ArrayLike, Floats
+from hsiforge.core import checks
+from hsiforge.core.arrays import ArrayLike, Floats
 from hsiforge.ops.least_squares import least_squares
 from hsiforge.unmix.abundances import fcls
 from hsiforge.unmix.cloud import Cloud, extremes

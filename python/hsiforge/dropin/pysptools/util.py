@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from hsiforge.arrays import Values
+from hsiforge.core.arrays import Values
 
 
 def normalize(M: Values) -> Values:

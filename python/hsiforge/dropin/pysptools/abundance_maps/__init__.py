@@ -4,7 +4,7 @@ from collections.abc import Callable
 
 import numpy as np
 
-from hsiforge.arrays import Values
+from hsiforge.core.arrays import Values
 from hsiforge.dropin.pysptools import util
 from hsiforge.dropin.pysptools.abundance_maps import amaps
 

@@ -3,7 +3,7 @@
 import numpy as np
 
 from hsiforge import unmix
-from hsiforge.arrays import Values
+from hsiforge.core.arrays import Values
 
 
 def FCLS(M: Values, U: Values) -> Values:

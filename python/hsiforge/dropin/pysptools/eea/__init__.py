@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from hsiforge.arrays import Values
+from hsiforge.core.arrays import Values
 from hsiforge.dropin.pysptools import util
 from hsiforge.dropin.pysptools.eea import nfindr
 

@@ -3,8 +3,8 @@
 import numpy as np
 import torch
 
-from hsiforge import checks
-from hsiforge.arrays import Values, as_tensor
+from hsiforge.core import checks
+from hsiforge.core.arrays import Values, as_tensor
 from hsiforge.unmix.cloud import Cloud
 from hsiforge.unmix.extraction import largest_simplex
 

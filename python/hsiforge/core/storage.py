@@ -59,7 +59,7 @@ def bundled(folder: str, suffix: str) -> dict[str, Path]:
     """The files that ship in a folder of the package's data, by name."""
     return {
         path.stem: path
-        for path in sorted((Path(__file__).parent / "data" / folder).glob(f"*{suffix}"))
+        for path in sorted((Path(__file__).parents[1] / "data" / folder).glob(f"*{suffix}"))
     }
 
 

@@ -7,8 +7,9 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from hsiforge import checks, runtime
-from hsiforge.gan import Generator, paper, realistic
+from hsiforge import runtime
+from hsiforge.core import checks
+from hsiforge.gan import Generator, default_preset, paper_preset
 from hsiforge.gan.generator import Scale, Texture
 from hsiforge.hapke import Geometry, Photometry
 
@@ -53,9 +54,9 @@ class Workload:
         )
 
     def default_generator(self) -> Generator:
-        count, inputs = self.materials, realistic.LATENT + 1
+        count, inputs = self.materials, default_preset.LATENT + 1
         return self._generator(
-            [inputs, realistic.HIDDEN + inputs, inputs],
+            [inputs, default_preset.HIDDEN + inputs, inputs],
             (0.2, 0.0, 0.0),
             scale=Scale(torch.ones(count, count, count), torch.ones(count)),
             texture=Texture(
@@ -64,7 +65,7 @@ class Workload:
         )
 
     def paper_generator(self) -> Generator:
-        return self._generator([paper.LATENT + 1, *paper.HIDDEN], paper.SLOPES)
+        return self._generator([paper_preset.LATENT + 1, *paper_preset.HIDDEN], paper_preset.SLOPES)
 
     def _generator(self, widths: list[int], slopes: Sequence[float], **more: Any) -> Generator:
         """Speed does not depend on the weights, and random ones serve any bands and materials."""

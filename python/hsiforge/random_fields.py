@@ -9,8 +9,8 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from hsiforge import checks
-from hsiforge.arrays import Floats, row_spans
+from hsiforge.core import checks
+from hsiforge.core.arrays import Floats, row_spans
 from hsiforge.ops import draw
 from hsiforge.ops.memory import new_output
 

@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from hsiforge.arrays import Values
+from hsiforge.core.arrays import Values
 from hsiforge.io.layouts import without_fill
 from hsiforge.io.wavelengths import in_nanometres
 

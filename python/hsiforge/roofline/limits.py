@@ -6,13 +6,14 @@ from typing import Any, NamedTuple
 
 import torch
 
-from hsiforge import checks, runtime
-from hsiforge.bench.kernels import kernels
-from hsiforge.bench.timing import milliseconds
-from hsiforge.bench.workload import Workload
+from hsiforge import runtime
+from hsiforge.core import checks
+from hsiforge.core.progress import progress_bar
 from hsiforge.ops.fma_peak import fma_peak
 from hsiforge.ops.memory import new_output
-from hsiforge.progress import progress_bar
+from hsiforge.roofline.kernels import kernels
+from hsiforge.roofline.timing import milliseconds
+from hsiforge.roofline.workload import Workload
 from hsiforge.version import __version__
 
 _LEAST_COPY_BYTES = 1 << 20

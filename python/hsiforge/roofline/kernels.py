@@ -11,12 +11,12 @@ from typing import NamedTuple
 import torch
 
 from hsiforge import abundance, hapke, unmix
-from hsiforge.bench.workload import Workload
 from hsiforge.gan import Generator
 from hsiforge.ops.mix import mix
 from hsiforge.ops.moments import moments
 from hsiforge.ops.noise import add_noise_
 from hsiforge.ops.total_variation import total_variation
+from hsiforge.roofline.workload import Workload
 
 _PHILOX = 14  # for each word: 7 rounds of 2 products, 2 shifts and 4 xors give four
 _NORMAL = _PHILOX + 24  # Box and Muller

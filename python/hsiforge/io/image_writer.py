@@ -8,9 +8,9 @@ from typing import Any
 
 import numpy as np
 
-from hsiforge import storage
-from hsiforge.arrays import Values
-from hsiforge.io.rasters import quiet_about_maps
+from hsiforge.core import storage
+from hsiforge.core.arrays import Values
+from hsiforge.io.image_reader import quiet_about_maps
 
 Write = Callable[[int, Values], object]  # the first row, and the rows [n, W, B]; in order
 

@@ -1,6 +1,6 @@
 """Each kernel's speed on this machine, beside the machine's limits."""
 
-from hsiforge.bench.limits import Measurement, Timing, measure
-from hsiforge.bench.workload import Workload
+from hsiforge.roofline.limits import Measurement, Timing, measure
+from hsiforge.roofline.workload import Workload
 
 __all__ = ["Measurement", "Timing", "Workload", "measure"]

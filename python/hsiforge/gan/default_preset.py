@@ -32,7 +32,7 @@ _FARTHEST = 16.0  # standard deviations
 _LIFT = 8.0  # above any code, so that codes pass through the hidden layer's ReLU unbent
 
 
-class RealisticModel(Model):
+class DefaultModel(Model):
     """A network per material, in its own principal components, starting from their Gaussian fit."""
 
     schedule = Schedule(

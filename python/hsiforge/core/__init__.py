@@ -1,0 +1,1 @@
+"""What every layer uses: scenes and their fields, arrays, checks, files and progress."""
