@@ -1,6 +1,9 @@
 // Chooses among the backends at run time. Compiled for the baseline processor only.
 #include "backend.h"
 
+#include <algorithm>
+#include <map>
+#include <set>
 #include <stdexcept>
 
 #ifdef __linux__
@@ -48,6 +51,39 @@ static std::vector<const Backend*> detect_backends() {
 const std::vector<const Backend*>& backends() {
   static const auto found = detect_backends();
   return found;
+}
+
+void Signature::add(const char* names, int place, Type type, bool optional, std::size_t word) {
+  std::string name = names;
+  for (; place > 0; --place) name.erase(0, name.find(',') + 1);
+  name.erase(0, optional ? name.find('(') + 1 : name.find_first_not_of(' '));
+  name = name.substr(0, name.find_first_of(",)"));
+  auto found = std::ranges::find(arguments, name, &Argument::name);
+  if (found == arguments.end()) found = arguments.insert(found, {name, type, optional, {}});
+  found->words.push_back(word);
+}
+
+static std::map<std::string, Signature> describe_kernels(const Backend& backend) {
+  std::map<std::string, Signature> signatures;
+  for (std::size_t i = 0; i < backend.count; ++i) {
+    const Kernel& kernel = backend.kernels[i];
+    kernel.describe(signatures[kernel.name]);
+    std::set<std::size_t> words;
+    for (const Argument& each : signatures[kernel.name].arguments) {
+      words.insert(each.words.begin(), each.words.end());
+    }
+    if (words.size() != kernel.words) {
+      throw std::logic_error(std::string("the ARGUMENTS of ") + kernel.name + " lack a field");
+    }
+  }
+  return signatures;
+}
+
+const Signature& signature_of(const std::string& kernel) {
+  static const auto signatures = describe_kernels(*backends()[0]);
+  const auto found = signatures.find(kernel);
+  if (found == signatures.end()) throw std::invalid_argument("there is no kernel " + kernel);
+  return found->second;
 }
 
 void run(const std::string& backend, const std::string& kernel, const std::vector<u64>& words,

@@ -1,17 +1,9 @@
 // A backend is every kernel compiled for one target: an instruction set, CUDA or its emulator.
 #pragma once
 
-#include <cstddef>
-#include <cstdint>
-#include <string>
-#include <vector>
+#include "arguments.h"
 
 namespace hsiforge {
-
-using i32 = std::int32_t;
-using i64 = std::int64_t;
-using u32 = std::uint32_t;
-using u64 = std::uint64_t;
 
 // Where a kernel runs: `threads` on the CPU, `stream` on the GPU.
 struct Launch {
@@ -19,11 +11,10 @@ struct Launch {
   void* stream;
 };
 
-// A kernel's arguments are one struct of 8-byte fields (pointers, i64, double), which callers fill
-// in order. So one binding serves every kernel, and a call can be replayed on another processor.
 struct Kernel {
   const char* name;
   std::size_t words;
+  void (*describe)(Signature& signature);
   void (*run)(const u64* words, const Launch& launch);
 };
 
@@ -35,6 +26,9 @@ struct Backend {
 
 // The backends that are compiled in and that this processor can run, CPU ones fastest first.
 const std::vector<const Backend*>& backends();
+
+// The same in every backend. Throws if a struct's ARGUMENTS leave a field out.
+const Signature& signature_of(const std::string& kernel);
 
 void run(const std::string& backend, const std::string& kernel, const std::vector<u64>& words,
          const Launch& launch);

@@ -1,4 +1,4 @@
-// The Python module. It sees only pointers and sizes; hsiforge.ops checks what they stand for.
+// The Python module. It checks the names and types of arguments; hsiforge.ops checks their shapes.
 #include <pybind11/pybind11.h>
 #include <pybind11/stl.h>
 
@@ -15,17 +15,55 @@ using namespace hsiforge;
 
 namespace {
 
-void run_kernel(const std::string& backend, const std::string& kernel, const py::list& arguments,
-                int threads, std::uintptr_t stream) {
-  std::vector<u64> words;
-  words.reserve(arguments.size());
-  for (py::handle argument : arguments) {
-    if (py::isinstance<py::float_>(argument)) {
-      words.push_back(std::bit_cast<u64>(argument.cast<double>()));
-    } else {
-      words.push_back(argument.is_none() ? 0 : argument.cast<i64>());
-    }
+// An array comes as the name of its dtype and its address.
+u64 word_of(const std::string& kernel, const Argument& argument, py::handle value) {
+  static const char* const kWanted[] = {"an integer", "a number", "float32", "float64", "int64"};
+  const char* wanted = kWanted[static_cast<int>(argument.type)];
+  std::string found = Py_TYPE(value.ptr())->tp_name;
+  if (py::isinstance<py::tuple>(value)) {
+    const auto [dtype, address] = value.cast<std::pair<std::string, u64>>();
+    if ((found = dtype) == wanted) return address;
+  } else if (value.is_none()) {
+    if (argument.optional) return 0;
+  } else if (argument.type == Type::kInteger) {
+    if (PyIndex_Check(value.ptr())) return value.cast<i64>();
+  } else if (argument.type == Type::kNumber) {
+    if (PyNumber_Check(value.ptr())) return std::bit_cast<u64>(value.cast<double>());
   }
+  throw py::type_error("the " + argument.name + " of " + kernel + " must be " + wanted + ", not " +
+                       found);
+}
+
+// The kernel's struct, from a value for each of its fields.
+std::vector<u64> pack(const std::string& kernel, const py::dict& given) {
+  const auto& arguments = signature_of(kernel).arguments;
+  std::size_t size = 0;
+  for (const Argument& argument : arguments) size += argument.words.size();
+  std::vector<u64> words(size);
+  for (const Argument& argument : arguments) {
+    const py::handle value = PyDict_GetItemString(given.ptr(), argument.name.c_str());
+    if (!value) throw py::type_error(kernel + " needs its " + argument.name);
+    const std::size_t count = argument.words.size();
+    if (count == 1) {
+      words[argument.words[0]] = word_of(kernel, argument, value);
+      continue;
+    }
+    if (!py::isinstance<py::list>(value) || py::len(value) != count) {
+      throw py::type_error("the " + argument.name + " of " + kernel + " must be a list of " +
+                           std::to_string(count));
+    }
+    auto word = argument.words.begin();
+    for (py::handle each : value) words[*word++] = word_of(kernel, argument, each);
+  }
+  if (given.size() != arguments.size()) {
+    throw py::type_error(kernel + " was given an argument that it does not have");
+  }
+  return words;
+}
+
+void run_kernel(const std::string& backend, const std::string& kernel, const py::dict& arguments,
+                int threads, std::uintptr_t stream) {
+  const std::vector<u64> words = pack(kernel, arguments);
   py::gil_scoped_release release;
   run(backend, kernel, words, {threads, reinterpret_cast<void*>(stream)});
 }
@@ -46,6 +84,7 @@ void trim_heap() {
 }  // namespace
 
 PYBIND11_MODULE(_core, module) {
+  module.def("pack", pack);
   module.def("run", run_kernel);
   module.def("backends", backend_names);
   module.def("advise_huge_pages", advise_huge_pages);

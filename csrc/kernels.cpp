@@ -18,14 +18,62 @@
 namespace hsiforge::BACKEND {
 namespace {
 
+template <class T>
+constexpr Type type_of() {
+  using Element = std::remove_const_t<std::remove_pointer_t<T>>;
+  if constexpr (!std::is_pointer_v<T>) {
+    static_assert(sizeof(T) == sizeof(u64));
+    return std::is_integral_v<T> ? Type::kInteger : Type::kNumber;
+  } else if constexpr (std::is_floating_point_v<Element>) {
+    return sizeof(Element) == sizeof(float) ? Type::kFloat32Array : Type::kFloat64Array;
+  } else {
+    static_assert(std::is_same_v<Element, i64> || std::is_same_v<Element, Octave>);
+    return Type::kInt64Array;
+  }
+}
+
+// Finds each field's type and place from the struct itself.
+struct Describer {
+  Signature& signature;
+  const void* start;
+
+  template <class... Fields>
+  void operator()(const char* names, const Fields&... fields) {
+    int place = 0;
+    (add(names, place++, false, fields), ...);
+  }
+
+  template <class T>
+  void add(const char* names, int place, bool, const Maybe<T>& optional) {
+    add(names, place, true, optional.field);
+  }
+
+  template <class T>
+  void add(const char* names, int place, bool optional, const T& field) {
+    if constexpr (std::is_array_v<T>) {
+      for (const auto& each : field) add(names, place, optional, each);
+    } else if constexpr (std::is_class_v<T>) {
+      field.describe(*this);
+    } else {
+      const auto offset = reinterpret_cast<const char*>(&field) - static_cast<const char*>(start);
+      signature.add(names, place, type_of<T>(), optional, offset / sizeof(u64));
+    }
+  }
+};
+
 template <class Args>
 Args arguments_of(void (*)(const Args&, const Launch&));
 
 template <auto Function>
 constexpr Kernel kernel(const char* name) {
   using Args = decltype(arguments_of(Function));
-  static_assert(sizeof(Args) % sizeof(u64) == 0);
-  return {name, sizeof(Args) / sizeof(u64), [](const u64* words, const Launch& launch) {
+  return {name, sizeof(Args) / sizeof(u64),
+          [](Signature& signature) {
+            const Args args{};
+            Describer describer{signature, &args};
+            args.describe(describer);
+          },
+          [](const u64* words, const Launch& launch) {
             Args args;
             __builtin_memcpy(&args, words, sizeof args);
             Function(args, launch);

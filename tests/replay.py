@@ -2,13 +2,13 @@
 
 import os
 import platform
-import struct
 import subprocess
 from pathlib import Path
 
 import torch
 
-from hsiforge import runtime
+from hsiforge import _core, runtime
+from hsiforge.ops import native
 
 BUILD = Path(__file__).parents[1] / "build"
 PROCESSORS = {
@@ -28,24 +28,23 @@ DEVICES = [*runtime.backends(), *PROCESSORS, *([] if runtime.why_no_cuda() else 
 def replayer(command, folder):
     """A stand-in for hsiforge.ops.native.launch."""
 
-    def launch(kernel, *arguments):
+    def launch(kernel, **arguments):
+        name, _, values = native.described(kernel, arguments)
+        given = (
+            each for one in arguments.values() for each in (one if type(one) is list else [one])
+        )
+        arrays = {t.data_ptr(): t.detach().numpy() for t in given if isinstance(t, torch.Tensor)}
         memory, words, placed = bytearray(), [], []
-        for argument in arguments:
-            if isinstance(argument, torch.Tensor):
-                if not argument.is_contiguous():
-                    raise ValueError(f"{kernel} needs contiguous tensors")
-                array = argument.detach().numpy()
+        for word in _core.pack(name, values):
+            if word and (array := arrays.get(word)) is not None:
                 placed.append((array, len(memory)))
                 words.append(f"{len(memory)}+{array.nbytes}")
                 memory += array.tobytes()
-            elif isinstance(argument, float):
-                words.append(struct.unpack("q", struct.pack("d", argument))[0])
             else:
-                words.append(argument or 0)
-        precision = next(array.dtype for array, _ in placed if array.dtype.kind == "f")
+                words.append(word - (word >> 63 << 64))
         file = folder / "memory"
         file.write_bytes(memory)
-        subprocess.run([*command, f"{kernel}_{precision}", file, *map(str, words)], check=True)
+        subprocess.run([*command, name, file, *map(str, words)], check=True)
         memory = file.read_bytes()
         for array, start in placed:
             array.reshape(-1).view("u1").data[:] = memory[start : start + array.nbytes]

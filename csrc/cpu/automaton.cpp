@@ -27,8 +27,7 @@ class Wavefront {
   using Wide = typename VectorOf<T, kWideSize>::type;
 
   Wavefront(const AutomatonArgs<T>& args, int threads)
-      : args_(args),
-        cell_(round_up(args.materials, kPackSize)),
+      : cell_(round_up(args.materials, kPackSize)),
         row_(args.width * cell_),
         vectors_(divide_up(args.width, kLanes<i32>)),
         state_rows_(power_of_two_from(2 * args.radius + 1)),
@@ -40,9 +39,10 @@ class Wavefront {
   i64 cell_size() const { return cell_; }
 
   // Rows [top, bottom) of `to` become those of `from` after steps [step, step + steps) of one draw.
-  void pass(const T* from, T* to, i64 scene, i64 step, int steps, i32 top, i32 bottom,
-            int thread) const {
-    const i32 radius = args_.radius, height = args_.height, ring_mask = state_rows_ - 1;
+  // `args` are the scene's own.
+  void pass(const AutomatonArgs<T>& args, const T* from, T* to, i64 scene, i64 step, int steps,
+            i32 top, i32 bottom, int thread) const {
+    const i32 radius = args.radius, height = args.height, ring_mask = state_rows_ - 1;
     const i32 lead = (steps - 1) * radius;
     const auto words_of = [&](i32 y) { return words_[thread] + (y & (word_rows_ - 1)) * vectors_; };
     const auto ring = [&](int s) {
@@ -52,7 +52,7 @@ class Wavefront {
       if (front < height) {
         const Ahead parents(from + lesser(height - 1, front + radius) * row_, row_);
         const Ahead children(to + greater(top, front - lead) * row_, row_);
-        draw_row(scene, step, front, words_of(front), parents, children);
+        draw_row(args, scene, step, front, words_of(front), parents, children);
       }
       for (int s = 0; s < steps; ++s) {
         const i32 y = front - s * radius, margin = lead - s * radius;
@@ -62,10 +62,10 @@ class Wavefront {
         const T* parents = s == 0 ? from + origin * row_ : ring(s - 1);
         T* children = s + 1 == steps ? to + y * row_ : ring(s) + (y & ring_mask) * row_;
         const auto step_row = [&](i32 cell, i32 radius) __attribute__((always_inline)) {
-          choose_row(words_of(y), (step + s) % kStepsPerDraw, y, origin, s == 0 ? -1 : ring_mask,
-                     cell, radius, thread);
+          choose_row(args, words_of(y), (step + s) % kStepsPerDraw, y, origin,
+                     s == 0 ? -1 : ring_mask, cell, radius, thread);
           const T* own = parents + (s == 0 ? y - origin : y & ring_mask) * row_;
-          breed_row(parents, own, children, cell, thread);
+          breed_row(parents, own, children, args.width, cell, thread);
         };
         // The usual sizes as constants, which turns multiplications into shifts and unrolls a cell.
         switch (radius == 1 ? cell_ : 0) {
@@ -98,9 +98,9 @@ class Wavefront {
   };
 
   // Drawing needs no memory, so the next rows of a large map arrive meanwhile.
-  void draw_row(i64 scene, i64 step, i32 y, Draws* draws, Ahead parents, Ahead children) const {
+  void draw_row(const AutomatonArgs<T> args, i64 scene, i64 step, i32 y, Draws* draws,
+                Ahead parents, Ahead children) const {
     const int lines = divide_up(cell_ * kLanes<i32> * sizeof(T), 64);
-    const AutomatonArgs<T> args = args_;
     Int x = lane_numbers<Int>();
     for (i64 v = 0, end = vectors_; v < end; ++v, x += kLanes<i32>) {
       parents.fetch(lines), children.fetch(lines);
@@ -108,9 +108,9 @@ class Wavefront {
     }
   }
 
-  HD void choose_row(const Draws* draws, int word, i32 y, i32 origin, i32 row_mask, i32 cell,
-                     i32 radius, int thread) const {
-    const Rule rule(args_, radius);
+  HD void choose_row(const AutomatonArgs<T>& args, const Draws* draws, int word, i32 y, i32 origin,
+                     i32 row_mask, i32 cell, i32 radius, int thread) const {
+    const Rule rule(args, radius);
     const auto locate = [&](Int row, Int column) {
       return ((row - origin) & row_mask) * (rule.width * cell) + column * cell;
     };
@@ -143,10 +143,9 @@ class Wavefront {
     for (; v <= last; ++v) anywhere(v);
   }
 
-  HD void breed_row(const T* from, const T* own, T* to, i64 cell, int thread) const {
+  HD void breed_row(const T* from, const T* own, T* to, i64 width, i64 cell, int thread) const {
     const i32 *firsts = parents_[2 * thread], *seconds = parents_[2 * thread + 1];
     i64 x = 0;
-    const i64 width = args_.width;
     if constexpr (kWideSize > kPackSize && sizeof(T) == sizeof(i32)) {
       // Several cells of one pack each share a vector. Where the parents differ, the first is the
       // cell itself, and those lie side by side already.
@@ -176,7 +175,6 @@ class Wavefront {
     }
   }
 
-  const AutomatonArgs<T>& args_;
   const i64 cell_, row_, vectors_;
   const i32 state_rows_, word_rows_;
   const Scratch<T> rings_;
@@ -218,19 +216,25 @@ void automaton(const AutomatonArgs<T>& args, const Launch& launch) {
   parallel_for(scene_threads, args.count, [&](i64 n, int scene_thread) {
     const T* from = args.initial + n * cells * args.materials;
     T* out = args.out + n * cells * args.materials;
+    const AutomatonArgs<T> own = args.of_scene(n);
+    if (own.first_step == own.last_step) {
+      __builtin_memcpy(out, from, cells * args.materials * sizeof(T));
+      return;
+    }
     T* buffers[2] = {padded ? states[scene_threads + scene_thread] : out, states[scene_thread]};
     // The last pass writes buffers[0].
-    i64 passes = divide_up(args.last_step, kStepsPerDraw) - args.first_step / kStepsPerDraw;
+    i64 passes = divide_up(own.last_step, kStepsPerDraw) - own.first_step / kStepsPerDraw;
     if (padded) {
       copy_cells(from, args.materials, buffers[passes % 2], cell, cells, strip_threads);
       from = buffers[passes % 2];
     }
-    for (i64 step = args.first_step; step < args.last_step;) {
-      const i64 stop = lesser(args.last_step, round_up(step + 1, kStepsPerDraw));
+    for (i64 step = own.first_step; step < own.last_step;) {
+      const i64 stop = lesser(own.last_step, round_up(step + 1, kStepsPerDraw));
       T* to = buffers[--passes % 2];
       parallel_for(strip_threads, strips, [&](i64 strip, int strip_thread) {
-        wavefront.pass(from, to, args.scenes[n], step, stop - step, args.height * strip / strips,
-                       args.height * (strip + 1) / strips, scene_thread + strip_thread);
+        wavefront.pass(own, from, to, args.scenes[n], step, stop - step,
+                       args.height * strip / strips, args.height * (strip + 1) / strips,
+                       scene_thread + strip_thread);
       });
       from = to, step = stop;
     }

@@ -23,12 +23,12 @@ struct Strip {
 
 void blur_row(const BlurArgs args, i64 row, i64 begin, i64 end) {
   constexpr int lanes = kLanes<float>;
-  const float* from = args.values + row * args.inner;
+  const BlurRow source(args, row);
+  const float* from = source.values;
   float* to = args.out + row * args.inner;
-  const i64 place = row % args.length;
   i64 i = begin;
   for (; i + Strip::kVectors * lanes <= end; i += Strip::kVectors * lanes) {
-    const Strip sums = blurred<Strip>(args, place, [&](i64 offset) {
+    const Strip sums = blurred<Strip>(args, source, [&](i64 offset) {
       Strip strip;
       UNROLL for (int v = 0; v < Strip::kVectors; ++v) strip.parts[v] =
           load<V>(from + i + offset + v * lanes);
@@ -38,7 +38,7 @@ void blur_row(const BlurArgs args, i64 row, i64 begin, i64 end) {
   }
   for (; i < end; i += lanes) {
     const auto read = [&](i64 offset) { return load_up_to<V>(from + i + offset, end - i); };
-    store_up_to(to + i, blurred<V>(args, place, read), end - i);
+    store_up_to(to + i, blurred<V>(args, source, read), end - i);
   }
 }
 
@@ -48,12 +48,13 @@ void blur(const BlurArgs& args, const Launch& launch) {
   // Long rows go in columns, so that the neighbouring rows are still in the cache.
   constexpr i64 kColumn = 4096;
   const i64 rows = divide_up(kGrain * 4, lesser(args.inner, kColumn) + 32);
-  parallel_ranges(launch.threads, args.outer * args.length, rows, [&](i64 first, i64 last) {
-    for (i64 begin = 0; begin < args.inner; begin += kColumn) {
-      for (i64 row = first; row < last; ++row)
-        blur_row(args, row, begin, lesser(args.inner, begin + kColumn));
-    }
-  });
+  parallel_ranges(launch.threads, args.outer * args.length / args.step, rows,
+                  [&](i64 first, i64 last) {
+                    for (i64 begin = 0; begin < args.inner; begin += kColumn) {
+                      for (i64 row = first; row < last; ++row)
+                        blur_row(args, row, begin, lesser(args.inner, begin + kColumn));
+                    }
+                  });
 }
 
 }  // namespace hsiforge::BACKEND

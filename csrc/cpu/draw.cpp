@@ -13,7 +13,7 @@ void draw(const DrawArgs& args, const Launch& launch) {
           const i64 room = args.size - run * kDrawRun;
           for (u32 lane = 0; lane < kDrawSpacing; lane += kLanes<float>) {
             Simd<float> values[4];
-            draw_values(args, args.scenes[n], run, lane_numbers<Simd<u32>>() + lane, values);
+            draw_values(args, n, run, lane_numbers<Simd<u32>>() + lane, values);
             UNROLL for (int i = 0; i < 4; ++i) {
               if (const i64 place = i * kDrawSpacing + lane; place < room)
                 store_up_to(out + place, values[i], room - place);

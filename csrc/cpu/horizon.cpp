@@ -10,11 +10,12 @@ void horizon(const HorizonArgs<T>& args, const Launch& launch) {
   const i64 width = args.width, entering = args.whole(args.height - 1) + 1;
   const Scratch<T> scratch(launch.threads, entering + width);
   parallel_for(launch.threads, args.count, [&](i64 n, int thread) {
+    const HorizonArgs<T> own = args.of_map(n);
     for (i64 i = 0; i < entering + width; ++i) scratch[thread][i] = args.floors[n];
     for (i64 y = 0; y < args.height; ++y) {
-      const T *level = args.levels + (n * args.height + y) * width, part = args.part(y);
+      const T *level = args.levels + (n * args.height + y) * width, part = own.part(y);
       T* out = args.out + (n * args.height + y) * width;
-      T* lines = scratch[thread] + entering - args.whole(y);  // by the column to their left
+      T* lines = scratch[thread] + entering - own.whole(y);  // by the column to their left
       for_vectors<T>(width, [&](i64 x, i64 count) {
         const auto line = [&](i64 at) { return load_up_to<V>(lines + at, count); };
         store_up_to(out + x, horizon_at(line(x - 1), line(x), part), count);

@@ -73,16 +73,16 @@ template <i64 RowStride, i64 DepthStride>
 constexpr int kBatchVectors = kBatch / kWide;
 
 // Turns white normal fields into textured ones.
-void add_texture(const RenderArgs& args, i64 scene, int material, const Word* pixels, int vectors,
-                 V (*fields)[4]) {
-  const Octave* octaves = args.texture + material * kOctaves;
+void add_texture(const RenderArgs& args, const Draws draws, int material, const Word* pixels,
+                 int vectors, V (*fields)[4]) {
+  const Octave* octaves = draws.texture + material * kOctaves;
   Corner<Word> corners[kOctaves][kBatchVectors][3];
   for (int v = 0; v < vectors; ++v) {
     // Exact in double, where an integer division would go lane by lane.
     const auto signed_pixel = convert<double>(convert<i32>(pixels[v]));
     const Word y = convert<u32>(convert<i32>((signed_pixel + 0.5) * (1.0 / args.width)));
     const Word x = pixels[v] - y * static_cast<u32>(args.width);
-    for (int o = 0; o < kOctaves; ++o) find_corners(octaves[o], scene, y, x, corners[o][v]);
+    for (int o = 0; o < kOctaves; ++o) find_corners(octaves[o], draws.scene, y, x, corners[o][v]);
   }
   for (int i = 0; i < 4; ++i) {
     const float white = white_amplitude(octaves, i);
@@ -94,7 +94,7 @@ void add_texture(const RenderArgs& args, i64 scene, int material, const Word* pi
     Word words[3 * kBatchVectors][4];
     V normals[3 * kBatchVectors][4];
     for (int c = 0; c < 3 * vectors; ++c) {
-      draw_node(args.seed, scene, material, o, corners[o][c / 3][c % 3].node, words[c]);
+      draw_node(args.seed, draws.scene, material, o, corners[o][c / 3][c % 3].node, words[c]);
     }
     normal_quads(words, normals, 3 * vectors);
     for (int v = 0; v < vectors; ++v) {
@@ -108,17 +108,17 @@ void add_texture(const RenderArgs& args, i64 scene, int material, const Word* pi
 }
 
 // Fills inputs[input, vector of pixels].
-void draw_batch(const RenderArgs& args, i64 scene, int material, const Word* pixels, int vectors,
-                V (*inputs)[kBatchVectors]) {
+void draw_batch(const RenderArgs& args, const Draws draws, int material, const Word* pixels,
+                int vectors, V (*inputs)[kBatchVectors]) {
   const int count = args.network.widths[0];
   for (int group = 0; 4 * group < count; ++group) {
     Word words[kBatchVectors][4];
     for (int v = 0; v < vectors; ++v)
-      draw_inputs(args, scene, pixels[v], material, group, words[v]);
-    if (group == 0 && args.texture) {
+      draw_inputs(args, draws.scene, pixels[v], material, group, words[v]);
+    if (group == 0 && draws.texture) {
       V fields[kBatchVectors][4];
       normal_quads(words, fields, vectors);
-      add_texture(args, scene, material, pixels, vectors, fields);
+      add_texture(args, draws, material, pixels, vectors, fields);
       for (int i = 0; i < 4 * vectors; ++i)
         inputs[i % 4][i / 4] = rank_of_normal(fields[i / 4][i % 4]);
     } else {
@@ -128,12 +128,12 @@ void draw_batch(const RenderArgs& args, i64 scene, int material, const Word* pix
   }
   for (int input = 0; input < count; ++input) {
     for (int v = 0; v < vectors; ++v)
-      inputs[input][v] = input_of_rank(args, input, inputs[input][v]);
+      inputs[input][v] = input_of_rank(args, draws, input, inputs[input][v]);
   }
 }
 
 // Adds one material's spectra to sums[row, :] for its members.
-void add_material(const RenderArgs& args, i64 scene, i64 first_pixel, int material,
+void add_material(const RenderArgs& args, const Draws draws, i64 first_pixel, int material,
                   const Members& members, float* sums, Ahead& ahead) {
   const Network& network = args.network;
   V inputs[kMaxWidth][kBatchVectors];
@@ -145,7 +145,7 @@ void add_material(const RenderArgs& args, i64 scene, i64 first_pixel, int materi
     for (int v = 0; v < vectors; ++v) {
       pixels[v] = load<Word>(members.rows + first + v * kWide) + static_cast<u32>(first_pixel);
     }
-    draw_batch(args, scene, material, pixels, vectors, inputs);
+    draw_batch(args, draws, material, pixels, vectors, inputs);
     Layer layer(network, 0, network.weights + material * network.size);
     hidden_layer<1, kBatch>(layer, reinterpret_cast<const float*>(inputs), rows, activations[0]);
     for (int index = 1; index < network.layers; ++index) {
@@ -199,7 +199,7 @@ void render(const RenderArgs& args, const Launch& launch) {
     for (int material = 0; material < materials; ++material) {
       if (apart || material == 0) __builtin_memset(sums, 0, (rows + 1) * stride * sizeof(float));
       list_members(args, pixel * materials + material, rows, members);
-      add_material(args, args.scenes[n], args.origin + first, material, members, sums, ahead);
+      add_material(args, Draws(args, n), args.origin + first, material, members, sums, ahead);
       if (apart) {
         copy_rows(sums, stride, args.out + (pixel * materials + material) * bands,
                   materials * bands, rows, bands);

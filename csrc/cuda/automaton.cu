@@ -24,12 +24,18 @@ struct Pass {
 };
 
 template <class T>
-KERNEL automaton_kernel(AutomatonArgs<T> args, Rule rule, Pass<T> pass, i64 squares) {
+KERNEL automaton_kernel(AutomatonArgs<T> args, Pass<T> pass, i64 squares) {
   constexpr int N = kSlice<T>;
   __shared__ Pack<T, N> cells[kSide * kSide];
   const int inner = kSide - 2 * pass.rim;
   for (i64 square = blockIdx.x; square < squares; square += gridDim.x) {
     const i64 place = square / pass.slices, band = place / pass.across, n = band / pass.down;
+    const AutomatonArgs<T> own = args.of_scene(n);
+    const Rule rule(own, own.radius);
+    // Scenes with their own rules count the passes' steps from their first draw.
+    const i64 step = pass.step + (args.rules ? own.first_step / kStepsPerDraw * kStepsPerDraw : 0);
+    const int begin = greater<i64>(0, own.first_step - step),
+              end = lesser<i64>(pass.steps, own.last_step - step);
     const int material = square % pass.slices * N;
     const int left = place % pass.across * inner - pass.rim,
               top = band % pass.down * inner - pass.rim;
@@ -60,11 +66,11 @@ KERNEL automaton_kernel(AutomatonArgs<T> args, Rule rule, Pass<T> pass, i64 squa
         UNROLL for (int m = 0; m < N; ++m) values[i][m] =
             material + m < args.materials ? from[m] : 0;
       }
-      draw_steps(args, args.scenes[n], pass.step, y, x, words[i]);
+      draw_steps(args, args.scenes[n], step, y, x, words[i]);
     });
     UNROLL for (int word = 0; word < kStepsPerDraw; ++word) {
       const int taken = word - pass.step % kStepsPerDraw;
-      if (taken < 0 || taken >= pass.steps) continue;
+      if (taken < begin || taken >= end) continue;
       __syncthreads();
       UNROLL for (int i = 0; i < kCellsPerThread; ++i) cells[i * kThreads + threadIdx.x] =
           values[i];
@@ -92,16 +98,18 @@ KERNEL automaton_kernel(AutomatonArgs<T> args, Rule rule, Pass<T> pass, i64 squa
 template <class T>
 void automaton(const AutomatonArgs<T>& args, const Launch& launch) {
   const i64 most_steps = greater<i64>(1, kUsualRim / args.radius);
+  const i64 first = args.rules ? 0 : args.first_step;
+  const i64 last = args.last_step + (args.rules ? kStepsPerDraw - 1 - args.first_step : 0);
   const auto after = [&](i64 step) {
-    return lesser(lesser(args.last_step, step + most_steps), round_up(step + 1, kStepsPerDraw));
+    return lesser(lesser(last, step + most_steps), round_up(step + 1, kStepsPerDraw));
   };
   i64 passes = 0;
-  for (i64 step = args.first_step; step < args.last_step; step = after(step)) ++passes;
+  for (i64 step = first; step < last; step = after(step)) ++passes;
 
   Pass<T> pass{};
   pass.from = args.initial;
   pass.slices = divide_up(args.materials, kSlice<T>);
-  for (pass.step = args.first_step; passes > 0; pass.step += pass.steps, pass.from = pass.to) {
+  for (pass.step = first; passes > 0; pass.step += pass.steps, pass.from = pass.to) {
     pass.to = --passes % 2 ? args.spare : args.out;
     pass.steps = after(pass.step) - pass.step;
     pass.rim = pass.steps * args.radius;
@@ -109,8 +117,7 @@ void automaton(const AutomatonArgs<T>& args, const Launch& launch) {
     pass.down = divide_up(args.height, kSide - 2 * pass.rim);
     pass.aligned = row_alignment<T>(args.materials, pass.from, pass.to) == 16;
     const i64 squares = args.count * pass.down * pass.across * pass.slices;
-    launch_blocks(launch, squares, automaton_kernel<T>, args, Rule(args, args.radius), pass,
-                  squares);
+    launch_blocks(launch, squares, automaton_kernel<T>, args, pass, squares);
   }
 }
 

@@ -8,7 +8,7 @@ KERNEL draw_kernel(DrawArgs args, Teams teams, i64 runs) {
   for (i64 item = teams.first_row(); item < args.count * runs; item += teams.row_step()) {
     const i64 n = item / runs, run = item - n * runs;
     float values[4];
-    draw_values(args, args.scenes[n], run, static_cast<u32>(teams.member()), values);
+    draw_values(args, n, run, static_cast<u32>(teams.member()), values);
     UNROLL for (int i = 0; i < 4; ++i) {
       const i64 place = run * kDrawRun + i * kDrawSpacing + teams.member();
       if (place < args.size) args.out[n * args.size + place] = values[i];

@@ -70,23 +70,24 @@ DEVICE void hidden_layer(const Layer& layer, Shared& shared) {
 
 // The generator's inputs for the warp's pixels from `first`. Four lanes, kRows apart, share a
 // pixel.
-DEVICE void draw_rows(const RenderArgs& args, i64 scene, u32 first, int material, Shared& shared) {
+DEVICE void draw_rows(const RenderArgs& args, const Draws draws, u32 first, int material,
+                      Shared& shared) {
   const int part = threadIdx.x % kWarp / kRows, row = threadIdx.x % kRows;
   const u32 pixel = first + row;
   float fields[4] = {};
-  if (args.texture) {
+  if (draws.texture) {
     // Parts 0 to 2 take a corner of each octave's triangle, and part 3 the white noise.
-    const Octave* octaves = args.texture + material * kOctaves;
+    const Octave* octaves = draws.texture + material * kOctaves;
     const u32 y = pixel / static_cast<u32>(args.width), x = pixel - y * args.width;
     UNROLL for (int o = 0; o < kOctaves; ++o) {
       if (part == 3 && o > 0) break;
       Corner<u32> corners[3];
-      find_corners(octaves[o], scene, y, x, corners);
+      find_corners(octaves[o], draws.scene, y, x, corners);
       const Corner<u32> corner = part == 0 ? corners[0] : part == 1 ? corners[1] : corners[2];
       u32 words[4];
       float normals[4];
-      part < 3 ? draw_node(args.seed, scene, material, o, corner.node, words)
-               : draw_inputs(args, scene, pixel, material, 0, words);
+      part < 3 ? draw_node(args.seed, draws.scene, material, o, corner.node, words)
+               : draw_inputs(args, draws.scene, pixel, material, 0, words);
       normal_quad(words, normals);
       UNROLL for (int i = 0; i < 4; ++i) {
         fields[i] += normals[i] * (part < 3 ? corner.weight * amplitude(octaves[o], i)
@@ -100,22 +101,22 @@ DEVICE void draw_rows(const RenderArgs& args, i64 scene, u32 first, int material
   }
   for (int group = part; 4 * group < args.network.widths[0]; group += kWarp / kRows) {
     u32 words[4];
-    draw_inputs(args, scene, pixel, material, group, words);
+    draw_inputs(args, draws.scene, pixel, material, group, words);
     UNROLL for (int i = 0; i < 4; ++i) {
       const float rank =
-          group == 0 && args.texture ? rank_of_normal(fields[i]) : rank_of_word(words[i]);
+          group == 0 && draws.texture ? rank_of_normal(fields[i]) : rank_of_word(words[i]);
       shared.activations[4 * group + i][threadIdx.x / kWarp * kRows + row] =
-          input_of_rank(args, 4 * group + i, rank);
+          input_of_rank(args, draws, 4 * group + i, rank);
     }
   }
 }
 
 // One material's spectra, from band `first_band`, for the warp's pixels from `pixel`.
 template <int Columns>
-DEVICE void generate(const RenderArgs& args, i64 scene, i64 pixel, int material, i64 first_band,
-                     Shared& shared, float (&spectra)[Columns][kRows]) {
+DEVICE void generate(const RenderArgs& args, const Draws draws, i64 pixel, int material,
+                     i64 first_band, Shared& shared, float (&spectra)[Columns][kRows]) {
   const Network& network = args.network;
-  draw_rows(args, scene, args.origin + pixel, material, shared);
+  draw_rows(args, draws, args.origin + pixel, material, shared);
   Layer layer(network, 0, network.weights + material * network.size);
   for (int index = 1; index < network.layers; ++index) {
     layer.outputs <= kWarp ? hidden_layer<1>(layer, shared)
@@ -186,7 +187,7 @@ KERNEL render_kernel(const __grid_constant__ RenderArgs args, i64 blocks, i64 sl
     for (int material = 0; material < materials; ++material) {
       if (!(present >> material & 1)) continue;
       float spectra[Columns][kRows];
-      generate(args, args.scenes[n], pixel, material, first_band, shared, spectra);
+      generate(args, Draws(args, n), pixel, material, first_band, shared, spectra);
       UNROLL for (int r = 0; r < kRows; ++r) {
         const float share = r < rows ? share_at(args, (flat + r) * materials + material) : 0;
         UNROLL for (int c = 0; c < Columns; ++c) {

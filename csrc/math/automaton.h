@@ -24,6 +24,22 @@ struct AutomatonArgs {
   i64 radius;
   i64 mix_below, exchange_below;  // cumulative chances, out of 2^kChanceBits
   i64 first_row;                  // of a larger map, whose draws these rows take
+  // [count, 5]: each scene's first step, number of steps, radius and two chances, in place of those
+  // above, which then give the most steps and the largest radius.
+  const i64* rules;
+  ARGUMENTS(initial, scenes, out, spare, count, height, width, materials, seed, first_step,
+            last_step, radius, mix_below, exchange_below, first_row, maybe(rules))
+
+  HD AutomatonArgs of_scene(i64 n) const {
+    AutomatonArgs own = *this;
+    if (!rules) return own;
+    const i64* rule = rules + 5 * n;
+    own.first_step = clamp<i64>(rule[0], 0, 1 << 30);
+    own.last_step = own.first_step + clamp<i64>(rule[1], 0, last_step - first_step);
+    own.radius = clamp<i64>(rule[2], 1, radius);
+    own.mix_below = rule[3], own.exchange_below = rule[4];
+    return own;
+  }
 };
 
 template <class T>

@@ -13,8 +13,10 @@ struct DrawArgs {
   i64 count, size;
   u64 seed;
   i64 stage, distribution;
-  double shape;   // of the gamma distribution
-  i64 first_run;  // of a longer draw, whose values these are
+  double shape;         // of the gamma distribution
+  const float* shapes;  // [count], in its place
+  i64 first_run;        // of a longer draw, whose values these are
+  ARGUMENTS(scenes, out, count, size, seed, stage, distribution, shape, maybe(shapes), first_run)
 };
 
 void draw(const DrawArgs& args, const Launch& launch);
@@ -51,14 +53,15 @@ HD void draw_log_gamma(const Stream& stream, Word lane, Word run, float shape, R
   UNROLL for (int i = 0; i < 4; ++i) values[i] = logs[i] + log(d) + log(uniform(words[i])) / shape;
 }
 
-// Values kDrawRun * run + kDrawSpacing * i + lane of a scene, for each i.
+// Values kDrawRun * run + kDrawSpacing * i + lane of the batch's scene n, for each i.
 template <class Word>
-HD void draw_values(const DrawArgs& args, i64 scene, i64 run, Word lane,
+HD void draw_values(const DrawArgs& args, i64 n, i64 run, Word lane,
                     Like<float, Word> (&values)[4]) {
-  const Stream stream{args.seed, scene, static_cast<Stage>(args.stage)};
+  const Stream stream{args.seed, args.scenes[n], static_cast<Stage>(args.stage)};
   run += args.first_run;
   if (args.distribution == kLogGamma) {
-    return draw_log_gamma(stream, lane, splat<Word>(run), args.shape, values);
+    const float shape = args.shapes ? args.shapes[n] : args.shape;
+    return draw_log_gamma(stream, lane, splat<Word>(run), shape, values);
   }
   Word words[4];
   random_words(stream, lane, splat<Word>(run), words);

@@ -12,6 +12,7 @@ template <class T>
 struct FmaPeakArgs {
   T* values;  // [count], each replaced; count is a multiple of 16
   i64 count, steps;
+  ARGUMENTS(values, count, steps)
 };
 
 template <class T>

@@ -17,6 +17,7 @@ struct HapkeArgs {
   T* out;
   i64 outer, count, inner, year;
   i64 clip;  // for the inverse
+  ARGUMENTS(values, terms, out, outer, count, inner, year, clip)
 };
 
 template <class T>
@@ -25,6 +26,7 @@ struct HapkeGradientArgs {
   const T* upstream;  // like the values
   T* term_gradients;  // [kTerms, outer, count, pieces of a row]; null if not wanted
   i64 inverse;
+  ARGUMENTS(base, upstream, maybe(term_gradients), inverse)
 };
 
 template <class T>
@@ -33,6 +35,7 @@ struct HapkeMixArgs {
   const T* terms;  // [kTerms, pixels]
   i64 year;
   i64 areal;  // mix the materials' reflectances, and not their albedos
+  ARGUMENTS(mix, terms, year, areal)
 };
 
 template <class T>

@@ -24,6 +24,7 @@ struct HapkeTermsArgs {
   double constants[kParameters];
   i64 count, year, radiance;
   i64 direction;  // the parameter of the gradient
+  ARGUMENTS(out, maybe(upstream), maybe(maps), constants, count, year, radiance, direction)
 };
 
 template <class T>

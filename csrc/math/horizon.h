@@ -14,7 +14,15 @@ struct HorizonArgs {
   const T* floors;  // [count]: what a line carries before it meets the map
   T* out;           // like `levels`
   i64 count, height, width;
-  double drift;  // columns for each row, in [0, 1]
+  double drift;          // columns for each row, in [0, 1]
+  const double* drifts;  // [count]: each map's own, at most that
+  ARGUMENTS(levels, floors, out, count, height, width, drift, maybe(drifts))
+
+  HD HorizonArgs of_map(i64 n) const {
+    HorizonArgs own = *this;
+    if (drifts) own.drift = drifts[n] > 0 ? lesser(drifts[n], drift) : 0;
+    return own;
+  }
 
   // In row y, the line that began at column c is `part` past column c + whole.
   HD i64 whole(i64 y) const { return static_cast<i64>(y * drift); }

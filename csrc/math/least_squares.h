@@ -15,6 +15,7 @@ struct LeastSquaresArgs {
   const double* gram;      // G [materials, materials], with no entry much above 1
   double* out;             // [pixels, materials]
   i64 pixels, materials, sum_to_one;
+  ARGUMENTS(products, gram, out, pixels, materials, sum_to_one)
 };
 
 void least_squares(const LeastSquaresArgs& args, const Launch& launch);

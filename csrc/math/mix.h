@@ -12,6 +12,7 @@ struct MixArgs {
   const T* endmembers;  // [pixels / group, materials, bands]
   T* out;               // mix: [pixels, bands]; transposed: [pixels, materials]
   i64 pixels, group, materials, bands;
+  ARGUMENTS(input, endmembers, out, pixels, group, materials, bands)
 };
 
 template <class T>

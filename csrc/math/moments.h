@@ -18,6 +18,7 @@ struct MomentArgs {
   double* out;       // [pieces, side, side], zero at first; side is bands + 1, padded
   i64 pixels, bands, pieces;
   double gain;
+  ARGUMENTS(spectra, centre, out, pixels, bands, pieces, gain)
 
   HD i64 side() const { return round_up(bands + 1, kMomentPadding); }
   HD i64 first_pixel(i64 piece) const {

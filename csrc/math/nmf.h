@@ -16,6 +16,8 @@ struct NmfArgs {
   float* out;               // [pieces, materials, bands + kMaxMaterials], zero at first: A'X, A'A
   i64 pixels, materials, bands, pieces;
   double constant, sparsity;  // the square of the row that holds the sum at 1; the weight of sqrt A
+  ARGUMENTS(spectra, endmembers, gram, shares, out, pixels, materials, bands, pieces, constant,
+            sparsity)
 
   HD i64 first_pixel(i64 piece) const {
     return lesser(pixels, piece * round_up(divide_up(pixels, pieces), kNmfRun));

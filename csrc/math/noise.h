@@ -13,6 +13,7 @@ struct NoiseArgs {
   i64 count, pixels, bands;
   u64 seed;
   i64 origin;  // the first pixel's place in a larger scene, whose draws these take; a multiple of 4
+  ARGUMENTS(cube, sigma, maybe(photon), scenes, count, pixels, bands, seed, origin)
 };
 
 void add_noise(const NoiseArgs& args, const Launch& launch);

@@ -18,6 +18,7 @@ struct Network {
   i64 materials, size, layers, bands;
   i64 widths[kMaxLayers + 1];
   double slopes[kMaxLayers];  // each in [0, 1]
+  ARGUMENTS(weights, materials, size, layers, bands, widths, slopes)
 };
 
 struct RenderArgs {
@@ -25,17 +26,44 @@ struct RenderArgs {
   const float* scale;       // like `abundances`; null for 1
   const float* sigma;       // [count, bands]; null for no noise
   const i64* scenes;        // [count]
-  const Octave* texture;    // [materials, kOctaves], for the first four codes; null for none
+  const Octave* texture;    // [textures, materials, kOctaves], for the first four codes
   float* out;               // [count, pixels, bands]; kept apart, [count, pixels, materials, bands]
   i64 count, pixels, width;
   i64 origin;  // as in NoiseArgs
   u64 seed;
   double code_mass;  // erf(truncation / sqrt 2)
   double min_purity;
+  // [count, 3]: each scene's own code_mass, 1 - min_purity, and which of several textures it has,
+  // from 1, or 0 for none.
+  const float* controls;
+  i64 textures;
   Network network;
+  ARGUMENTS(maybe(abundances), maybe(scale), maybe(sigma), scenes, maybe(texture), out, count,
+            pixels, width, origin, seed, code_mass, min_purity, maybe(controls), textures, network)
 };
 
 void render(const RenderArgs& args, const Launch& launch);
+
+// How one scene of the batch draws its codes.
+struct Draws {
+  i64 scene;
+  float code_mass, impurity;
+  const Octave* texture;
+
+  HD Draws(const RenderArgs& args, i64 n)
+      : scene(args.scenes[n]),
+        code_mass(args.code_mass),
+        impurity(1 - args.min_purity),
+        texture(args.texture) {
+    if (!args.controls) return;
+    const float* own = args.controls + 3 * n;
+    code_mass = own[0], impurity = own[1];
+    const bool textured = texture && own[2] >= 1 && own[2] <= args.textures;
+    texture = textured
+                  ? texture + (static_cast<i64>(own[2]) - 1) * args.network.materials * kOctaves
+                  : nullptr;
+  }
+};
 
 struct Layer {
   const float* bias;
@@ -72,11 +100,9 @@ HD void draw_inputs(const RenderArgs& args, i64 scene, Word pixel, int material,
 }
 
 template <class Real>
-HD Real input_of_rank(const RenderArgs& args, int input, Real rank) {
-  if (input + 1 < args.network.widths[0]) {
-    return truncated_normal(rank, static_cast<float>(args.code_mass));
-  }
-  return 1 - static_cast<float>(1 - args.min_purity) * (0.5f * rank + 0.5f);
+HD Real input_of_rank(const RenderArgs& args, const Draws& draws, int input, Real rank) {
+  if (input + 1 < args.network.widths[0]) return truncated_normal(rank, draws.code_mass);
+  return 1 - draws.impurity * (0.5f * rank + 0.5f);
 }
 
 }  // namespace hsiforge::BACKEND

@@ -11,6 +11,7 @@ struct ScaleArgs {
   const float* warp;        // [materials], positive
   float* out;               // [pixels, materials]
   i64 pixels, materials;
+  ARGUMENTS(abundances, control, warp, out, pixels, materials)
 };
 
 void scale(const ScaleArgs& args, const Launch& launch);

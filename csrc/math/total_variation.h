@@ -10,6 +10,7 @@ constexpr int kMaxAxes = 6;
 // Element i has a next neighbour, at i + stride, where i % period < period - stride.
 struct Axis {
   i64 stride, period;
+  ARGUMENTS(stride, period)
 };
 
 template <class T>
@@ -18,6 +19,7 @@ struct VariationArgs {
   double* partials;  // [pieces]; the caller adds them up, so the order of additions is fixed
   i64 pieces, size, axis_count;
   Axis axes[kMaxAxes];
+  ARGUMENTS(x, partials, pieces, size, axis_count, axes)
 };
 
 template <class T>
@@ -27,6 +29,7 @@ struct VariationGradientArgs {
   T* gradient;        // [size]
   i64 size, axis_count;
   Axis axes[kMaxAxes];
+  ARGUMENTS(x, upstream, gradient, size, axis_count, axes)
 };
 
 template <class T>

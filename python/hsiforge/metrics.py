@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 import torch
 from torch import Tensor
 
+from hsiforge import runtime
 from hsiforge.core import checks
 from hsiforge.core.arrays import ArrayLike, as_floats, as_tensor, device_of, in_kind
 from hsiforge.core.scene import Scene
@@ -23,6 +24,7 @@ class Score(NamedTuple):
     order: list[int]  # the estimated material that each true one is matched with
 
 
+@runtime.isolated
 def spectral_angle(first: ArrayLike, second: ArrayLike) -> Any:
     """The angles in radians between spectra [..., B], which broadcast. It is exact near 0, where an
     arccosine is not. A spectrum of zeros is at a right angle to any other."""
@@ -35,6 +37,7 @@ def spectral_angle(first: ArrayLike, second: ArrayLike) -> Any:
     return in_kind(angles.to(ends[0].dtype), first, second)
 
 
+@runtime.isolated
 def match(estimated: ArrayLike, truth: ArrayLike) -> list[int]:
     """The order of estimated endmembers [R, B] that has the least mean angle to the true ones."""
     found, wanted = (part.detach().cpu() for part in as_floats(estimated=estimated, truth=truth))
@@ -57,6 +60,7 @@ def sre(estimated: ArrayLike, truth: ArrayLike, mask: ArrayLike | None = None) -
     return float(10 * (wanted.square().sum() / (found - wanted).square().sum()).log10())
 
 
+@runtime.isolated
 def reconstruction_rmse(
     cube: ArrayLike, endmembers: ArrayLike, abundances: ArrayLike, mask: ArrayLike | None = None
 ) -> float:
@@ -76,6 +80,7 @@ def reconstruction_rmse(
     return math.sqrt(total / count / blocks.bands) if count else math.nan
 
 
+@runtime.isolated
 def score(scene: Scene, endmembers: ArrayLike, abundances: ArrayLike) -> Score:
     """All four figures on the scene's usable pixels, after matching materials by their angles, or by
     their abundances if the scene has no endmembers. An estimate must cover every such pixel."""

@@ -1,8 +1,10 @@
 """Which backend runs the kernels, and why CUDA can or cannot."""
 
+import functools
 import os
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager, nullcontext
+from typing import ParamSpec, TypeVar
 
 import torch  # before _core, so that both use torch's OpenMP threads
 
@@ -10,6 +12,8 @@ from hsiforge import _core
 
 BACKEND_VARIABLE = "HSIFORGE_BACKEND"
 
+_Given = ParamSpec("_Given")
+_Result = TypeVar("_Result")
 _backend: str | None = None
 
 
@@ -72,4 +76,31 @@ def usable_device(device: str | torch.device) -> torch.device:
             raise ValueError(f"device {parsed} cannot be used: {reason}")
         if (parsed.index or 0) >= torch.cuda.device_count():
             raise ValueError(f"device {parsed} does not exist: {torch.cuda.device_count()} found")
+        # Each thread has its own current device, so "cuda" is settled in the caller's.
+        return torch.device("cuda", torch.cuda.current_device()) if parsed.index is None else parsed
     return parsed
+
+
+@contextmanager
+def without_autocast() -> Iterator[None]:
+    with ExitStack() as stack:
+        for kind in "cpu", "cuda":
+            if torch.is_autocast_enabled(kind):
+                stack.enter_context(torch.autocast(kind, enabled=False))
+        yield
+
+
+def isolated(function: Callable[_Given, _Result]) -> Callable[_Given, _Result]:
+    """Keeps the caller's autocast and default device, which are meant for their own model, from
+    changing what a function computes or where."""
+
+    @functools.wraps(function)
+    def run(*arguments: _Given.args, **options: _Given.kwargs) -> _Result:
+        if torch.compiler.is_compiling():
+            return function(*arguments, **options)
+        # A device context slows every call into torch, so there is none unless it is needed.
+        usual = torch.empty(0).is_cpu
+        with without_autocast(), nullcontext() if usual else torch.device("cpu"):
+            return function(*arguments, **options)
+
+    return run

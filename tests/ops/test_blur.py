@@ -18,5 +18,11 @@ def test_equals_the_definition(device, shape, dim, taps):
     )
 
 
+@pytest.mark.parametrize(("step", "first"), [(2, 0), (3, 1), (6, 2)])
+def test_a_step_keeps_the_middle_results(device, step, first):
+    values, taps = torch.rand(2, 12, 70, device=device), torch.rand(2, 7, device=device)
+    assert torch.equal(blur(values, taps, 1, step), blur(values, taps, 1)[:, first::step])
+
+
 def test_op():
     check_op(blur, torch.rand(3, 4, 5), torch.rand(3), 1)

@@ -8,6 +8,7 @@ from typing import SupportsIndex
 
 import torch
 from torch import Tensor
+from torch.autograd import forward_ad
 
 MAX_MATERIALS = 32
 MAX_SIDE = 32768
@@ -15,6 +16,8 @@ MAX_VALUES = 2**32  # in one array that is held in memory, 16 GiB
 MAX_SEED = 2**63 - 1
 MAX_SCENE_INDEX = 2**48 - 1
 SIMPLEX_TOLERANCE = 1e-3
+# Asking whether one of these is a tensor takes ten times as long as looking here.
+PLAIN_TYPES = frozenset([int, float, bool, list, tuple, type(None)])
 
 
 def integer(name: str, value: object, low: int, high: int | None = None) -> int:
@@ -70,10 +73,24 @@ def shape(name: str, tensor: Tensor, *expected: int | str) -> None:
         raise ValueError(f"{name} must have shape [{wanted}], not {list(tensor.shape)}")
 
 
+def is_transformed(value: object) -> bool:
+    """Whether it is a tensor inside one of torch.func's transforms, or has a forward derivative."""
+    if not isinstance(value, Tensor):
+        return False
+    if type(value) is Tensor and not torch.compiler.is_compiling():
+        try:
+            value.data_ptr()
+        except RuntimeError:  # a transform's tensors have no memory of their own
+            return True
+    return forward_ad.unpack_dual(value).tangent is not None
+
+
 def is_recording(tensor: Tensor) -> bool:
-    """Whether a compiler or a CUDA graph is, so that the tensor's values cannot be looked at."""
-    return torch.compiler.is_compiling() or (
-        tensor.is_cuda and torch.cuda.is_current_stream_capturing()
+    """Whether a compiler, a transform or a CUDA graph is, so that the values cannot be looked at."""
+    return (
+        torch.compiler.is_compiling()
+        or is_transformed(tensor)
+        or (tensor.is_cuda and torch.cuda.is_current_stream_capturing())
     )
 
 

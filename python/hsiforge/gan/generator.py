@@ -9,6 +9,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from hsiforge import runtime
 from hsiforge.core import checks, storage
 from hsiforge.core.arrays import ArrayLike, as_tensor
 from hsiforge.core.scene import Scene
@@ -89,6 +90,7 @@ class Generator:
     def bands(self) -> int:
         return self.widths[-1]
 
+    @runtime.isolated
     def sample(
         self,
         material: int | str,
@@ -106,12 +108,14 @@ class Generator:
             material, count, *self._controls(truncation, min_purity), seed, material
         )
 
+    @runtime.isolated
     def endmembers(
         self, truncation: float | None = None, min_purity: float | None = None
     ) -> Tensor:
         """The true endmembers [R, B]: each material's mean over many samples."""
         return _moments(self, *self._controls(truncation, min_purity), _CPU)[0].clone()
 
+    @runtime.isolated
     def render(
         self,
         abundances: ArrayLike,
@@ -210,6 +214,7 @@ class Generator:
         return files.encode("generator", self._tensors(), {key: getattr(self, key) for key in keys})
 
     @classmethod
+    @runtime.isolated
     def from_bytes(cls, data: bytes, source: str) -> "Generator":
         """Reads `to_bytes`' result; errors call it `source`."""
         tensors, settings = files.decode("generator", data, source)

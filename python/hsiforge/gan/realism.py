@@ -7,6 +7,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
+from hsiforge import runtime
 from hsiforge.core import checks
 from hsiforge.core.scene import Scene
 from hsiforge.gan.generator import Generator
@@ -109,6 +110,7 @@ class Realism:
     example: Scene
 
 
+@runtime.isolated
 def realism(generator: Generator, real: Scene, seeds: int = 8, **settings: Any) -> Realism:
     """Compares `real` with renders on its abundances, pooled over seeds. `settings` go to render."""
     pixels = Pixels.of(real)
@@ -139,7 +141,9 @@ def realism(generator: Generator, real: Scene, seeds: int = 8, **settings: Any) 
         for m, name in enumerate(generator.names)
     ]
     return Realism(
-        pure=float(torch.tensor([material.distance for material in materials]).nanmean()),
+        pure=float(
+            torch.tensor([each.distance for each in materials], dtype=torch.float64).nanmean()
+        ),
         mixed=distance(found[-1], made[-1]),
         real_texture=measure_texture(pixels.spectra),
         texture=sum(textures) / seeds,

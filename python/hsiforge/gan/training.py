@@ -27,6 +27,7 @@ PRESETS = {"default": DefaultModel, "paper": PaperModel}
 CHECKPOINT_SECONDS = 5.0
 
 
+@runtime.isolated
 def train(
     real: Scene,
     preset: str = "default",

@@ -2,14 +2,13 @@
 
 from typing import Any
 
-import torch
 from torch import Tensor
 
 from hsiforge.core import checks
 from hsiforge.core.arrays import ArrayLike, as_floats, as_tensor, device_of, in_kind
 from hsiforge.hapke import model
 from hsiforge.hapke.parameters import ISOTROPIC, Geometry, Photometry
-from hsiforge.ops import hapke, hapke_terms
+from hsiforge.ops import hapke, hapke_terms, native
 from hsiforge.ops.mix import mix, result_shape
 
 _PHOTOMETRY = hapke_terms.PARAMETERS[3:]
@@ -104,12 +103,12 @@ def _mixture(
     )
     result_shape(shares, spectra)
     checks.simplex("abundances", shares)
-    if not torch.compiler.is_compiling() and ((spectra < 0) | (spectra > 1)).any():
+    if not checks.is_recording(spectra) and ((spectra < 0) | (spectra > 1)).any():
         raise ValueError("albedos must lie in [0, 1]; convert reflectances with hapke.albedo")
     year = model.year_of(h_function)
     terms = mixture_terms(shares, geometry, photometry, year, radiance_factor)
     shares = model.spread_over(shares, terms)
-    if not (torch.is_grad_enabled() and any(t.requires_grad for t in (shares, spectra, terms))):
+    if not native.is_tracked(shares, spectra, terms):
         cube = hapke.hapke_mix(shares, spectra, terms, year, patches)
     elif patches:
         cube = mix(shares, each_reflectance(spectra, terms, year))

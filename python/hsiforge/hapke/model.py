@@ -89,7 +89,8 @@ def terms_for(
     if any(tensor.shape != pixels for tensor in maps.values()):
         maps = _broadcast(maps, list(pixels))
     given = [maps.get(name) for name in hapke_terms.PARAMETERS]
-    terms = hapke_terms.terms(values.new_empty(0), *given, constants, year, bool(radiance_factor))
+    like = torch.empty(0, dtype=values.dtype, device=values.device)
+    terms = hapke_terms.terms(like, *given, constants, year, bool(radiance_factor))
     missing = values.ndim - terms.ndim
     return terms.view(hapke_terms.TERMS, *[1] * missing, *terms.shape[1:]) if missing > 0 else terms
 
@@ -143,6 +144,6 @@ def _convert(
     if out is None:
         result = hapke.hapke(*arguments)
         return in_kind(result[..., 0] if single else result, given, *parameters)
-    native.refuse_gradients_with_out(values, terms)
-    hapke.hapke_out(*arguments, as_output(out)[..., None] if single else as_output(out))
+    native.refuse_gradients_with_out(values, terms, target := as_output(out))
+    hapke.hapke_out(*arguments, target[..., None] if single else target)
     return out

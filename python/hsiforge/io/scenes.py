@@ -8,6 +8,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from hsiforge import runtime
 from hsiforge.core import checks, storage
 from hsiforge.core.arrays import ArrayLike, Values
 from hsiforge.core.scene import Scene
@@ -22,6 +23,7 @@ _USUAL_DIVISORS = (100, 255, 1000, 2000, 4095, 5000, 10_000, 20_000, 32_767, 65_
 _PARTS = ("cube", "abundances", "endmembers")
 
 
+@runtime.isolated
 def read_scene(
     path: storage.PathLike,
     truth: storage.PathLike | None = None,

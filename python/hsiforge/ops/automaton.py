@@ -2,11 +2,13 @@
 
 from typing import Any
 
+import torch
 from torch import Tensor
 
 from hsiforge.core import checks
 from hsiforge.ops import native
 from hsiforge.ops.memory import new_output
+from hsiforge.ops.registration import define
 
 MAX_WINDOW = 31
 MAX_STEPS = 10**7
@@ -21,6 +23,10 @@ def check_rule(p_mix: float, p_exchange: float, window: int) -> None:
         raise ValueError(f"window must be odd, not {window}")
 
 
+def packed_rule(p_mix: float, p_exchange: float, window: int) -> tuple[int, int, int]:
+    return window // 2, round(p_mix * _CHANCES), round((p_mix + p_exchange) * _CHANCES)
+
+
 def _check(
     maps: Tensor,
     scenes: Tensor,
@@ -31,6 +37,7 @@ def _check(
     p_exchange: float,
     window: int,
     first_row: int = 0,
+    rules: Tensor | None = None,
 ) -> None:
     native.check_dtype(maps=maps)
     checks.shape("maps", maps, "scenes", "height", "width", "materials")
@@ -42,6 +49,7 @@ def _check(
     checks.integer("steps", steps, 0, MAX_STEPS)
     checks.integer("first_row", first_row, 0, checks.MAX_SIDE)
     check_rule(p_mix, p_exchange, window)
+    native.check_optional("rules", rules, torch.int64, maps.shape[0], 5)
 
 
 def _run(
@@ -54,15 +62,33 @@ def _run(
     p_exchange: float,
     window: int,
     first_row: int = 0,
+    rules: Tensor | None = None,
 ) -> Tensor:
-    _check(maps, scenes, seed, first_step, steps, p_mix, p_exchange, window, first_row)
+    _check(maps, scenes, seed, first_step, steps, p_mix, p_exchange, window, first_row, rules)
     out = new_output(maps, maps.shape)
     if steps == 0 or maps.numel() == 0:
         return out.copy_(maps)
-    buffers = maps.contiguous(), scenes.contiguous(), out, maps.new_empty(maps.shape)
-    rule = window // 2, round(p_mix * _CHANCES), round((p_mix + p_exchange) * _CHANCES)
-    span = first_step, first_step + steps
-    native.launch("automaton", *buffers, *maps.shape, seed, *span, *rule, first_row)
+    count, height, width, materials = maps.shape
+    radius, mix_below, exchange_below = packed_rule(p_mix, p_exchange, window)
+    native.launch(
+        "automaton",
+        initial=maps.contiguous(),
+        scenes=scenes.contiguous(),
+        out=out,
+        spare=maps.new_empty(maps.shape),
+        count=count,
+        height=height,
+        width=width,
+        materials=materials,
+        seed=seed,
+        first_step=first_step,
+        last_step=first_step + steps,
+        radius=radius,
+        mix_below=mix_below,
+        exchange_below=exchange_below,
+        first_row=first_row,
+        rules=native.contiguous(rules),
+    )
     return out
 
 
@@ -73,9 +99,11 @@ def _fake(maps: Tensor, *arguments: Any) -> Tensor:
 
 # Steps are numbered, so a run in several calls equals the same run in one. So are rows: a
 # strip from `first_row` evolves as in the whole map, as far as its cut edges have not reached.
-automaton = native.define(
+# `rules` give each scene its own first step, number of steps and packed rule, of at most `steps`
+# and `window`.
+automaton = define(
     "automaton(Tensor maps, Tensor scenes, SymInt seed, SymInt first_step, SymInt steps, "
-    "float p_mix, float p_exchange, int window, SymInt first_row=0) -> Tensor",
+    "float p_mix, float p_exchange, int window, SymInt first_row=0, Tensor? rules=None) -> Tensor",
     _run,
     _fake,
 )

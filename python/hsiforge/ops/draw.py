@@ -2,7 +2,6 @@
 
 import math
 from enum import IntEnum
-from typing import Any
 
 import torch
 from torch import Tensor
@@ -10,6 +9,7 @@ from torch import Tensor
 from hsiforge.core import checks
 from hsiforge.ops import native
 from hsiforge.ops.memory import new_output
+from hsiforge.ops.registration import define
 
 
 class Stream(IntEnum):
@@ -44,28 +44,35 @@ def scene_indices(first: int, count: int, device: torch.device) -> Tensor:
     return torch.arange(first, first + count, device=device)
 
 
-def uniform(scenes: Tensor, seed: int, stage: int, *shape: int, first: int = 0) -> Tensor:
+def uniform(scenes: Tensor, seed: int, stream: int, *shape: int, first: int = 0) -> Tensor:
     """float32 [scenes, *shape] in (0, 1): each scene's values from the `first` on."""
-    return _values(scenes, seed, stage, shape, first, _UNIFORM, 1.0)
+    return _values(scenes, seed, stream, shape, first, _UNIFORM, 1.0)
 
 
-def normal(scenes: Tensor, seed: int, stage: int, *shape: int, first: int = 0) -> Tensor:
+def normal(scenes: Tensor, seed: int, stream: int, *shape: int, first: int = 0) -> Tensor:
     """As `uniform`, but standard normal."""
-    return _values(scenes, seed, stage, shape, first, _NORMAL, 1.0)
+    return _values(scenes, seed, stream, shape, first, _NORMAL, 1.0)
 
 
 def log_gamma(
-    scenes: Tensor, seed: int, stage: int, alpha: float, *shape: int, first: int = 0
+    scenes: Tensor, seed: int, stream: int, alpha: float | Tensor, *shape: int, first: int = 0
 ) -> Tensor:
-    """As `uniform`, but logarithms of gamma variates of shape `alpha`."""
-    return _values(scenes, seed, stage, shape, first, _LOG_GAMMA, alpha)
+    """As `uniform`, but logarithms of gamma variates of shape `alpha`, or of each scene's."""
+    return _values(scenes, seed, stream, shape, first, _LOG_GAMMA, alpha)
 
 
 def _values(
-    scenes: Tensor, seed: int, stage: int, shape: tuple[int, ...], first: int, *kind: float
+    scenes: Tensor,
+    seed: int,
+    stream: int,
+    shape: tuple[int, ...],
+    first: int,
+    distribution: int,
+    alpha: float | Tensor,
 ) -> Tensor:
     run, skipped = divmod(first, _RUN)
-    values = _draw(scenes, seed, int(stage), skipped + math.prod(shape), *kind, run)
+    kind = (1.0, run, alpha) if isinstance(alpha, Tensor) else (alpha, run)
+    values = _draw(scenes, seed, int(stream), skipped + math.prod(shape), distribution, *kind)
     return (values[:, skipped:] if skipped else values).view(len(scenes), *shape)
 
 
@@ -74,38 +81,62 @@ def below(draws: Tensor, bound: int | Tensor) -> Tensor:
     return (draws.double() * bound).long()
 
 
-def distinct(scenes: Tensor, seed: int, stage: int, count: int, bound: int) -> Tensor:
+def distinct(scenes: Tensor, seed: int, stream: int, count: int, bound: int) -> Tensor:
     """[scenes, count] different integers from 0 to bound - 1."""
-    return uniform(scenes, seed, stage, bound).argsort(stable=True)[:, :count]
+    return uniform(scenes, seed, stream, bound).argsort(stable=True)[:, :count]
 
 
 def _shape(
     scenes: Tensor,
     seed: int,
-    stage: int,
+    stream: int,
     size: int,
     distribution: int,
     alpha: float,
     first_run: int,
+    alphas: Tensor | None = None,
 ) -> tuple[int, int]:
     native.check_scenes(scenes, "scenes", seed)
-    checks.integer("stage", stage, 0, 2**16 - 1)
+    checks.integer("stream", stream, 0, 2**16 - 1)
     checks.integer("distribution", distribution, _UNIFORM, _LOG_GAMMA)
     checks.number("alpha", alpha, *GAMMA_SHAPES)
     checks.integer("first_run", first_run, 0, 2**32 - 1)
+    native.check_optional("alphas", alphas, torch.float32, scenes.shape[0])
     return scenes.shape[0], checks.integer("size", size, 0, 2**38)
 
 
-def _run(scenes: Tensor, seed: int, stage: int, size: int, *kind: Any) -> Tensor:
-    out = new_output(scenes, _shape(scenes, seed, stage, size, *kind), torch.float32)
+def _run(
+    scenes: Tensor,
+    seed: int,
+    stream: int,
+    size: int,
+    distribution: int,
+    alpha: float,
+    first_run: int,
+    alphas: Tensor | None = None,
+) -> Tensor:
+    shape = _shape(scenes, seed, stream, size, distribution, alpha, first_run, alphas)
+    out = new_output(scenes, shape, torch.float32)
     if out.numel():
-        native.launch("draw", scenes.contiguous(), out, *out.shape, seed, stage, *kind)
+        native.launch(
+            "draw",
+            scenes=scenes.contiguous(),
+            out=out,
+            count=len(out),
+            size=size,
+            seed=seed,
+            stage=stream,
+            distribution=distribution,
+            shape=alpha,
+            shapes=native.contiguous(alphas),
+            first_run=first_run,
+        )
     return out
 
 
-_draw = native.define(
-    "draw(Tensor scenes, SymInt seed, int stage, SymInt size, int distribution, float alpha, "
-    "SymInt first_run) -> Tensor",
+_draw = define(
+    "draw(Tensor scenes, SymInt seed, int stream, SymInt size, int distribution, float alpha, "
+    "SymInt first_run, Tensor? alphas=None) -> Tensor",
     _run,
     lambda scenes, *rest: scenes.new_empty(_shape(scenes, *rest), dtype=torch.float32),
 )

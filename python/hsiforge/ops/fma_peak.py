@@ -13,5 +13,7 @@ def fma_peak(values: Tensor, steps: int) -> int:
     native.check_dtype(values=values)
     if not values.numel() or values.numel() % 16:
         raise ValueError("values must be a multiple of 16 in number")
-    native.launch("fma_peak", values, values.numel(), checks.integer("steps", steps, 0))
+    native.launch(
+        "fma_peak", values=values, count=values.numel(), steps=checks.integer("steps", steps, 0)
+    )
     return 2 * CHAINS * steps * values.numel()

@@ -3,11 +3,13 @@
 from collections.abc import Sequence
 from typing import Any
 
+import torch
 from torch import Tensor
 
 from hsiforge.core import checks
 from hsiforge.ops import native
 from hsiforge.ops.memory import new_output
+from hsiforge.ops.registration import batch_first, define, keep, sum_of_parts
 
 PARAMETERS = ("incidence", "emergence", "azimuth", "b", "c", "h", "b0", "roughness")
 TERMS = 6
@@ -39,11 +41,20 @@ def _pixels(like: Tensor, arguments: Sequence[Any]) -> Sequence[int]:
 def _launch(
     out: Tensor, upstream: Tensor | None, direction: int, arguments: Sequence[Any]
 ) -> Tensor:
-    maps = [m if m is None else m.contiguous() for m in arguments[:_COUNT]]
+    maps = [native.contiguous(each) for each in arguments[:_COUNT]]
     constants, year, radiance = arguments[_COUNT:]
     if count := out.numel() // (TERMS if upstream is None else 1):
-        settings = count, year, int(radiance), direction
-        native.launch("hapke_terms", out, upstream, *maps, *constants, *settings)
+        native.launch(
+            "hapke_terms",
+            out=out,
+            upstream=upstream,
+            maps=maps,
+            constants=list(constants),
+            count=count,
+            year=year,
+            radiance=radiance,
+            direction=direction,
+        )
     return out
 
 
@@ -63,7 +74,7 @@ def _run_gradient(upstream: Tensor, direction: int, *arguments: Any) -> Tensor:
 
 
 def _setup(ctx: Any, inputs: tuple[Any, ...], output: Tensor) -> None:
-    ctx.save_for_backward(*inputs[1 : 1 + _COUNT])
+    keep(ctx, *inputs[1 : 1 + _COUNT])
     ctx.settings = inputs[1 + _COUNT :]
 
 
@@ -75,16 +86,50 @@ def _backward(ctx: Any, upstream: Tensor) -> tuple[Tensor | None, ...]:
     return None, *gradients, None, None, None
 
 
+def _jvp(ctx: Any, _: None, *tangents: Tensor | None) -> Tensor:
+    def along(direction: int, tangent: Tensor) -> Tensor:
+        pixels = ctx.saved_tensors[direction].shape
+        each = torch.eye(TERMS, dtype=tangent.dtype, device=tangent.device)
+        units = each.view(TERMS, TERMS, *[1] * len(pixels)).expand(-1, -1, *pixels)
+        slopes = [_gradient(unit, direction, *ctx.saved_tensors, *ctx.settings) for unit in units]
+        return torch.stack(slopes) * tangent
+
+    return sum_of_parts(*(along(at, each) for at, each in enumerate(tangents) if each is not None))
+
+
+def _batched(size: int, axes: Sequence[Any], arguments: Sequence[Any]) -> list[Any]:
+    return [
+        batch_first(each, axis, size) if isinstance(each, Tensor) else each
+        for each, axis in zip(arguments, axes, strict=True)
+    ]
+
+
+def _vmap(
+    size: int, axes: Sequence[Any], like: Tensor, *arguments: Any
+) -> tuple[Tensor, int | None]:
+    if all(axis is None for axis in axes[1 : 1 + _COUNT]):
+        return terms(like, *arguments), None
+    return terms(like, *_batched(size, axes[1:], arguments)), 1
+
+
+def _vmap_gradient(size: int, axes: Sequence[Any], *arguments: Any) -> tuple[Tensor, int]:
+    upstream, *rest = _batched(size, axes, arguments)
+    return _gradient(upstream.transpose(0, 1), *rest), 0
+
+
 # Gives [TERMS, *pixels] with `like`'s dtype and device. A parameter with no map takes its constant.
-terms = native.define(
+terms = define(
     f"hapke_terms(Tensor like, {_SIGNATURE}) -> Tensor",
     _run,
     lambda like, *arguments: like.new_empty((TERMS, *_pixels(like, arguments))),
     _backward,
+    _jvp,
     _setup,
+    _vmap,
 )
-_gradient = native.define(
+_gradient = define(
     f"hapke_terms_gradient(Tensor upstream, int direction, {_SIGNATURE}) -> Tensor",
     _run_gradient,
     _fake_gradient,
+    vmap=_vmap_gradient,
 )

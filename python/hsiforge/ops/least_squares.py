@@ -5,6 +5,7 @@ from torch import Tensor
 
 from hsiforge.core import checks
 from hsiforge.ops import native
+from hsiforge.ops.registration import define
 
 
 def _fake(products: Tensor, gram: Tensor, sum_to_one: bool) -> Tensor:
@@ -22,17 +23,18 @@ def _run(products: Tensor, gram: Tensor, sum_to_one: bool) -> Tensor:
     if out.numel():
         native.launch(
             "least_squares",
-            products.contiguous(),
-            gram.contiguous(),
-            out,
-            *out.shape,
-            int(sum_to_one),
+            products=products.contiguous(),
+            gram=gram.contiguous(),
+            out=out,
+            pixels=len(out),
+            materials=len(gram),
+            sum_to_one=sum_to_one,
         )
     return out
 
 
 # Minimises a'Ga / 2 - q'a over a >= 0 for each row q of `products`. G's entries must be near 1 or
 # below, and with the sum fixed G must be positive definite on affinely independent materials.
-least_squares = native.define(
+least_squares = define(
     "least_squares(Tensor products, Tensor gram, bool sum_to_one) -> Tensor", _run, _fake
 )

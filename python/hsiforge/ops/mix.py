@@ -8,10 +8,12 @@ from typing import Any, NamedTuple
 import torch
 from torch import Tensor
 
+from hsiforge import runtime
 from hsiforge.core import checks
 from hsiforge.core.arrays import Array, ArrayLike, as_floats, as_output, in_kind
 from hsiforge.ops import native
 from hsiforge.ops.memory import new_output
+from hsiforge.ops.registration import batch_first, define, sum_of_parts
 
 _NAMES = ("abundances", -2, "materials"), ("cube", -1, "bands")  # of mix, and of its transpose
 
@@ -26,8 +28,8 @@ def mix(abundances: ArrayLike, endmembers: ArrayLike, out: Array | None = None) 
     weights, spectra = as_floats(abundances=abundances, endmembers=endmembers)
     if out is None:
         return in_kind(_mix(weights, spectra), abundances, endmembers)
-    native.refuse_gradients_with_out(weights, spectra)
-    _mix_out(weights, spectra, as_output(out))
+    native.refuse_gradients_with_out(weights, spectra, target := as_output(out))
+    _mix_out(weights, spectra, target)
     return out
 
 
@@ -78,7 +80,7 @@ def _own_axes(matrices: Sequence[int]) -> int:
 class _Plan(NamedTuple):
     result: tuple[int, ...]
     spread: tuple[int, ...] | None  # the shape that the endmembers must be expanded to
-    sizes: tuple[int, ...]
+    sizes: dict[str, int]
 
 
 @lru_cache(maxsize=256)
@@ -86,11 +88,12 @@ def _plan(values: torch.Size, endmembers: torch.Size, transposed: bool) -> _Plan
     result = tuple(_result_shape(values, endmembers, transposed))
     pixels, own = values[:-1], _own_axes(endmembers[:-2])
     spread = None if endmembers[:own] == pixels[:own] else (*pixels[:own], *endmembers[own:])
-    return _Plan(result, spread, (math.prod(pixels), math.prod(pixels[own:]), *endmembers[-2:]))
+    sizes = {"pixels": math.prod(pixels), "group": math.prod(pixels[own:])}
+    return _Plan(result, spread, sizes | {"materials": endmembers[-2], "bands": endmembers[-1]})
 
 
 def run_kernel(
-    kernel: str, values: Tensor, endmembers: Tensor, out: Tensor | None, *more: native.Word
+    kernel: str, values: Tensor, endmembers: Tensor, out: Tensor | None, **more: Any
 ) -> Tensor:
     """One whose arguments are the fields of MixArgs and then `more`, into `out` or a new tensor."""
     transposed = kernel == "mix_transposed"
@@ -99,10 +102,17 @@ def run_kernel(
         kernel += "_widening"
     result, spread, sizes = _plan(values.shape, endmembers.shape, transposed)
     out = new_output(values, result, endmembers.dtype) if out is None else out
-    if 0 in sizes:
+    if 0 in sizes.values():
         return out.zero_()
     matrices = endmembers if spread is None else endmembers.expand(spread)
-    native.launch(kernel, values.contiguous(), matrices.contiguous(), out, *sizes, *more)
+    native.launch(
+        kernel,
+        input=values.contiguous(),
+        endmembers=matrices.contiguous(),
+        out=out,
+        **sizes,
+        **more,
+    )
     return out
 
 
@@ -122,7 +132,8 @@ def _outer_sums(weights: Tensor, spectra: Tensor, shape: torch.Size) -> Tensor:
     pixels, own = weights.shape[:-1], _own_axes(shape[:-2])
     if own == len(pixels):
         return _mix(weights[..., None], spectra[..., None, None, :]).sum_to_size(shape)
-    sums = weights.flatten(own, -2).mT @ spectra.flatten(own, -2)
+    with runtime.without_autocast():
+        sums = weights.flatten(own, -2).mT @ spectra.flatten(own, -2)
     return sums.reshape(*pixels[:own], *shape[own:]).sum_to_size(shape)
 
 
@@ -142,19 +153,44 @@ def _backward_transposed(ctx: Any, gradient: Tensor) -> tuple[Tensor | None, Ten
     )
 
 
-_mix = native.define(
+def _jvp(
+    transposed: bool, ctx: Any, of_values: Tensor | None, of_matrices: Tensor | None
+) -> Tensor:
+    (values, endmembers), op = ctx.saved_tensors, mix_transposed if transposed else _mix
+    return sum_of_parts(
+        None if of_values is None else op(of_values, endmembers),
+        None if of_matrices is None else op(values, of_matrices),
+    )
+
+
+def _vmap(
+    transposed: bool, size: int, axes: Sequence[int | None], values: Tensor, endmembers: Tensor
+) -> tuple[Tensor, int]:
+    values = batch_first(values, axes[0], size)
+    if axes[1] is not None or endmembers.ndim > 2:
+        endmembers = batch_first(endmembers, axes[1])
+    if endmembers.ndim == 3:
+        endmembers = endmembers[:, *[None] * (values.ndim - 2)]
+    return (mix_transposed if transposed else _mix)(values, endmembers), 0
+
+
+_mix = define(
     "mix(Tensor abundances, Tensor endmembers) -> Tensor",
     lambda abundances, endmembers: run_kernel("mix", abundances, endmembers, None),
     lambda abundances, endmembers: abundances.new_empty(result_shape(abundances, endmembers)),
     _backward,
+    partial(_jvp, False),
+    vmap=partial(_vmap, False),
 )
-_mix_out = native.define(
+_mix_out = define(
     "mix_out(Tensor abundances, Tensor endmembers, Tensor(a!) out) -> ()", _run_out, _check_out
 )
 # A float32 cube may meet float64 endmembers, and is then summed in float64.
-mix_transposed = native.define(
+mix_transposed = define(
     "mix_transposed(Tensor cube, Tensor endmembers) -> Tensor",
     lambda cube, endmembers: run_kernel("mix_transposed", cube, endmembers, None),
     lambda cube, endmembers: endmembers.new_empty(result_shape(cube, endmembers, transposed=True)),
     _backward_transposed,
+    partial(_jvp, True),
+    vmap=partial(_vmap, True),
 )

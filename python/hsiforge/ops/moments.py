@@ -5,6 +5,7 @@ from torch import Tensor
 
 from hsiforge.core import checks
 from hsiforge.ops import native
+from hsiforge.ops.registration import define
 
 MAX_BANDS = 10_000
 _PADDING = 16
@@ -26,11 +27,18 @@ def _run(spectra: Tensor, centre: Tensor, gain: float) -> Tensor:
     pieces = max(1, min(pieces, len(spectra) // 256, _PARTIAL_VALUES // side**2))
     partial = spectra.new_zeros(pieces, side, side, dtype=torch.float64)
     native.launch(
-        "moments", spectra.contiguous(), centre.contiguous(), partial, *spectra.shape, pieces, gain
+        "moments",
+        spectra=spectra.contiguous(),
+        centre=centre.contiguous(),
+        out=partial,
+        pixels=len(spectra),
+        bands=len(centre),
+        pieces=pieces,
+        gain=gain,
     )
     upper = partial.sum(0)[:used, :used].triu()
     return upper + upper.triu(1).T
 
 
 # Z'Z, where Z is gain × (spectra - centre) beside a column of ones. Products are float32.
-moments = native.define("moments(Tensor spectra, Tensor centre, float gain) -> Tensor", _run, _fake)
+moments = define("moments(Tensor spectra, Tensor centre, float gain) -> Tensor", _run, _fake)

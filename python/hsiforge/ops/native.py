@@ -1,7 +1,7 @@
-"""The one door to the native kernels, and the one way an op is registered with torch."""
+"""The one door to the native kernels, and the checks that ops share."""
 
 from collections.abc import Callable, Sequence
-from typing import Any, NoReturn
+from typing import Any
 
 import torch
 from torch import Tensor
@@ -10,42 +10,50 @@ from hsiforge import _core, runtime
 from hsiforge.core import checks
 from hsiforge.ops.memory import new_output
 
-_PRECISIONS = {torch.float32: "float32", torch.float64: "float64"}
-FLOATS = tuple(_PRECISIONS)
-# Asking whether one of these is a tensor takes ten times as long as looking here.
-_NUMBERS = frozenset([int, float, bool, list, tuple, type(None)])
-
-Word = Tensor | int | float | None
+FLOATS = (torch.float32, torch.float64)
+_DTYPE_NAMES = {torch.float32: "float32", torch.float64: "float64", torch.int64: "int64"}
 
 
-def launch(kernel: str, *arguments: Word) -> None:
-    """Runs a kernel, given the fields of its argument struct in order.
+def launch(kernel: str, **arguments: Any) -> None:
+    """Runs a kernel, given each field of its argument struct by name.
 
-    The first floating-point tensor sets the precision and device. Ops check shapes and dtypes.
+    The first floating-point tensor sets the precision and device. The native side holds every
+    argument to its field's type; ops check the shapes.
     """
-    places = [
-        at
-        for at, each in enumerate(arguments)
-        if type(each) not in _NUMBERS and isinstance(each, Tensor)
-    ]
-    words: list[Any] = list(arguments)
-    for at in places:
-        if (lead := words[at]).dtype in _PRECISIONS:
-            break
-    on_cpu = lead.is_cpu
-    for at in places:
-        tensor = words[at]
-        if not (tensor.is_cpu if on_cpu else tensor.device == lead.device):
-            raise ValueError(f"tensors must share a device, not {lead.device} and {tensor.device}")
-        if not tensor.is_contiguous():
-            raise ValueError(f"{kernel} needs contiguous tensors")
-        words[at] = tensor.data_ptr()
-    name = f"{kernel}_{_PRECISIONS[lead.dtype]}"
-    if on_cpu:
-        _core.run(runtime.backend(), name, words, torch.get_num_threads(), 0)
+    name, device, values = described(kernel, arguments)
+    if device.type == "cpu":
+        _core.run(runtime.backend(), name, values, torch.get_num_threads(), 0)
     else:
-        with torch.cuda.device(runtime.usable_device(lead.device)):
-            _core.run("cuda", name, words, 1, torch.cuda.current_stream().cuda_stream)
+        with torch.cuda.device(runtime.usable_device(device)):
+            _core.run("cuda", name, values, 1, torch.cuda.current_stream().cuda_stream)
+
+
+def described(kernel: str, arguments: dict[str, Any]) -> tuple[str, torch.device, dict[str, Any]]:
+    """The kernel's full name, its device, and the arguments with each tensor as (dtype, address)."""
+    tensors: list[Tensor] = []
+
+    def plain(value: Any) -> Any:
+        if type(value) is list:
+            return [each if type(each) in checks.PLAIN_TYPES else plain(each) for each in value]
+        if not isinstance(value, Tensor):
+            return value
+        if not value.is_contiguous():
+            raise ValueError(f"{kernel} needs contiguous tensors")
+        tensors.append(value)
+        return _DTYPE_NAMES.get(value.dtype) or str(value.dtype), value.data_ptr()
+
+    values = {key: each if type(each) is int else plain(each) for key, each in arguments.items()}
+    device, precision = tensors[0].device, "float32"
+    for tensor in reversed(tensors):
+        if tensor.device != device:
+            raise ValueError(f"tensors must share a device, not {device} and {tensor.device}")
+        if tensor.dtype in FLOATS:
+            precision = _DTYPE_NAMES[tensor.dtype]
+    return f"{kernel}_{precision}", device, values
+
+
+def contiguous(tensor: Tensor | None) -> Tensor | None:
+    return None if tensor is None else tensor.contiguous()
 
 
 def check_dtype(allowed: Sequence[torch.dtype] = FLOATS, /, **tensors: Tensor) -> None:
@@ -63,9 +71,9 @@ def check_scenes(scenes: Tensor, count: int | str, seed: int) -> None:
     checks.seed(seed)
 
 
-def origin_of(first_row: int, width: int) -> int:
+def origin_of(first_row: int, width: int, noisy: bool = True) -> int:
     """The first pixel of a strip of a scene. Four pixels share a draw of noise."""
-    if checks.integer("first_row", first_row, 0, checks.MAX_SIDE) % 4:
+    if checks.integer("first_row", first_row, 0, checks.MAX_SIDE) % 4 and noisy:
         raise ValueError(f"first_row must be a multiple of 4, not {first_row}")
     return first_row * width
 
@@ -93,63 +101,19 @@ def write_into(out: Tensor, inputs: Sequence[Tensor], fill: Callable[[Tensor], o
         out.copy_(result)
 
 
-def refuse_gradients_with_out(*inputs: Tensor) -> None:
-    if torch.is_grad_enabled() and any(tensor.requires_grad for tensor in inputs):
-        raise ValueError("out= cannot be used where gradients are needed; leave it out")
+def is_tracked(*tensors: Tensor) -> bool:
+    """Whether autograd or a function transform follows any of them."""
+    recording = torch.is_grad_enabled()
+    return any((recording and t.requires_grad) or checks.is_transformed(t) for t in tensors)
 
 
-def keep_inputs(ctx: Any, inputs: tuple[Any, ...], output: Any) -> None:
-    """Saves the tensor inputs as ctx.saved_tensors and the others as ctx.settings."""
-    ctx.save_for_backward(*(value for value in inputs if isinstance(value, Tensor)))
-    ctx.settings = [value for value in inputs if not isinstance(value, Tensor)]
+def refuse_gradients_with_out(*tensors: Tensor) -> None:
+    if is_tracked(*tensors):
+        raise ValueError("out= cannot be used with gradients or vmap; leave it out")
 
 
-def define(
-    schema: str,
-    kernel: Callable[..., Any],
-    fake: Callable[..., Any],
-    backward: Callable[..., Any] | None = None,
-    setup: Callable[..., None] = keep_inputs,
-) -> Any:
-    """Registers torch.ops.hsiforge.<name>. Without `backward`, asking for a gradient raises.
-
-    Gives a function that calls the op, or the kernel itself where torch has nothing to record:
-    the way through its dispatcher takes longer than a small patch does.
-    """
-    name, _, signature = schema.partition("(")
-    qualified = f"hsiforge::{name}"
-
-    def refuse(ctx: Any, *gradients: Tensor) -> NoReturn:
-        raise NotImplementedError(f"hsiforge's {name} has no gradient; detach its inputs")
-
-    torch.library.define(qualified, f"({signature}", tags=(torch.Tag.pt2_compliant_tag,))
-    torch.library.impl(qualified, "default", kernel)
-    torch.library.register_fake(qualified, fake)
-    if backward:
-        torch.library.register_autograd(qualified, backward, setup_context=setup)
-    elif "!" not in schema:  # torch has no autograd for ops that write in place
-        torch.library.register_autograd(qualified, refuse)
-    op = getattr(torch.ops.hsiforge, name).default
-
-    def call(*arguments: Any) -> Any:
-        return (kernel if _unobserved(arguments) else op)(*arguments)
-
-    call.op = op  # type: ignore[attr-defined]
-    return call
-
-
-def _unobserved(arguments: Sequence[Any]) -> bool:
-    """Whether these are plain tensors, with no gradient, compiler, tracer or transform at work."""
-    if torch.compiler.is_compiling():
-        return False
-    for each in arguments:
-        if type(each) not in _NUMBERS and (
-            type(each) is not Tensor or each.requires_grad or each.is_meta or each.is_neg()
-        ):
-            return False
-    return not (
-        torch._C._len_torch_dispatch_stack()
-        or torch._C._are_functorch_transforms_active()
-        or torch._C._get_tracing_state()
-        or torch._C._autograd._profiler_enabled()
-    )
+def check_optional(name: str, tensor: Tensor | None, dtype: torch.dtype, *shape: int | str) -> None:
+    """An optional argument."""
+    if tensor is not None:
+        check_dtype((dtype,), **{name: tensor})
+        checks.shape(name, tensor, *shape)

@@ -3,8 +3,10 @@
 import torch
 from torch import Tensor
 
+from hsiforge import runtime
 from hsiforge.core import checks
 from hsiforge.ops import native
+from hsiforge.ops.registration import define
 
 BAND_PADDING = 16
 _PIECE, _GPU_PIECE = 512, 128  # pixels
@@ -30,18 +32,27 @@ def _run(
     materials, columns = _fake(spectra, endmembers, shares, constant, sparsity).shape
     pieces = 1 + len(spectra) // (_PIECE if spectra.is_cpu else _GPU_PIECE)
     partial = spectra.new_zeros(pieces, materials, spectra.shape[1] + checks.MAX_MATERIALS)
-    inputs = (
-        spectra.contiguous(),
-        endmembers.contiguous(),
-        (endmembers @ endmembers.T).add_(constant),
+    with runtime.without_autocast():
+        gram = (endmembers @ endmembers.T).add_(constant)
+    native.launch(
+        "nmf",
+        spectra=spectra.contiguous(),
+        endmembers=endmembers.contiguous(),
+        gram=gram,
+        shares=shares,
+        out=partial,
+        pixels=len(spectra),
+        materials=materials,
+        bands=spectra.shape[1],
+        pieces=pieces,
+        constant=constant,
+        sparsity=sparsity,
     )
-    sizes = len(spectra), *endmembers.shape, pieces
-    native.launch("nmf", *inputs, shares, partial, *sizes, constant, sparsity)
     return partial[..., :columns].sum(0)
 
 
 # Updates the abundances A in place, and gives A'X beside A'A. csrc/math/nmf.h has the update.
-nmf_ = native.define(
+nmf_ = define(
     "nmf_(Tensor spectra, Tensor endmembers, Tensor(a!) shares, float constant, float sparsity) "
     "-> Tensor",
     _run,

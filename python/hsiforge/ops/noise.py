@@ -5,6 +5,7 @@ from torch import Tensor
 
 from hsiforge.core import checks
 from hsiforge.ops import native
+from hsiforge.ops.registration import define
 
 
 def _check(
@@ -34,23 +35,22 @@ def _run(
     _check(cube, sigma, photon, scenes, seed)
     count, height, width, bands = cube.shape
     if cube.numel():
-        inputs = (
-            None if tensor is None else tensor.contiguous() for tensor in (sigma, photon, scenes)
-        )
         native.launch(
             "add_noise",
-            cube,
-            *inputs,
-            count,
-            height * width,
-            bands,
-            seed,
-            native.origin_of(first_row, width),
+            cube=cube,
+            sigma=sigma.contiguous(),
+            photon=native.contiguous(photon),
+            scenes=scenes.contiguous(),
+            count=count,
+            pixels=height * width,
+            bands=bands,
+            seed=seed,
+            origin=native.origin_of(first_row, width),
         )
 
 
 # The variance is sigma² + photon × signal, each given for every scene and band.
-add_noise_ = native.define(
+add_noise_ = define(
     "add_noise_(Tensor(a!) cube, Tensor sigma, Tensor? photon, Tensor scenes, SymInt seed, "
     "SymInt first_row=0) -> ()",
     _run,

@@ -12,6 +12,7 @@ from torch.nn.functional import pad
 from hsiforge.core import checks
 from hsiforge.ops import native
 from hsiforge.ops.memory import new_output
+from hsiforge.ops.registration import define
 
 MAX_LAYERS = 4
 MAX_WIDTH = 64
@@ -36,6 +37,10 @@ def pack_texture(spacing: Tensor, variance: Tensor) -> Tensor:
     steps = torch.stack([angles.cos(), angles.sin()], -1).flatten(-2)
     steps *= 2**16 / (math.sqrt(0.75) * spacing[..., None].double())
     return torch.cat([steps, variance.double().sqrt() * 2**24], -1).round().long()
+
+
+def code_mass(truncation: float) -> float:
+    return math.erf(truncation / math.sqrt(2))
 
 
 def check_network(widths: Sequence[int], slopes: Sequence[float]) -> int:
@@ -66,6 +71,7 @@ def _shape(
     widths: Sequence[int],
     slopes: Sequence[float],
     first_row: int = 0,
+    controls: Tensor | None = None,
 ) -> list[int]:
     native.check_scenes(scenes, "scenes", seed)
     native.check_dtype((torch.float32,), weights=weights)
@@ -76,33 +82,65 @@ def _shape(
     checks.integer("height", height, 0, checks.MAX_SIDE)
     checks.integer("width", width, 0, checks.MAX_SIDE)
     maps = [scenes.shape[0], height, width, materials]
-    for name, tensor, dtype, shape in (
-        ("abundances", abundances, torch.float32, maps),
-        ("scale", scale, torch.float32, maps),
-        ("sigma", sigma, torch.float32, [maps[0], widths[-1]]),
-        ("texture", texture, torch.int64, [materials, OCTAVES, 4 + TEXTURED_CODES]),
-    ):
-        if tensor is not None:
-            native.check_dtype((dtype,), **{name: tensor})
-            checks.shape(name, tensor, *shape)
+    native.check_optional("abundances", abundances, torch.float32, *maps)
+    native.check_optional("scale", scale, torch.float32, *maps)
+    native.check_optional("sigma", sigma, torch.float32, maps[0], widths[-1])
+    native.check_optional("controls", controls, torch.float32, maps[0], 3)
+    several = [] if controls is None else ["textures"]
+    native.check_optional(
+        "texture", texture, torch.int64, *several, materials, OCTAVES, 4 + TEXTURED_CODES
+    )
     if abundances is None and sigma is not None:
         raise ValueError("sigma needs abundances: noise belongs to pixels, not to endmembers")
     return [*(maps if abundances is None else maps[:-1]), widths[-1]]
 
 
-def _run(*arguments: Any) -> Tensor:
-    *inputs, weights, height, width, seed, truncation, min_purity, widths, slopes = arguments[:13]
-    first_row = arguments[13] if len(arguments) > 13 else 0  # torch leaves out a default
-    out = new_output(weights, _shape(*arguments))
+def _run(
+    abundances: Tensor | None,
+    scale: Tensor | None,
+    sigma: Tensor | None,
+    scenes: Tensor,
+    texture: Tensor | None,
+    weights: Tensor,
+    height: int,
+    width: int,
+    seed: int,
+    truncation: float,
+    min_purity: float,
+    widths: Sequence[int],
+    slopes: Sequence[float],
+    first_row: int = 0,
+    controls: Tensor | None = None,
+) -> Tensor:
+    inputs = abundances, scale, sigma, scenes, texture, weights
+    settings: Any = height, width, seed, truncation, min_purity, widths, slopes
+    out = new_output(weights, _shape(*inputs, *settings, first_row, controls))
     if out.numel():
         unused = [0] * (MAX_LAYERS - len(slopes))
         native.launch(
             "render",
-            *(tensor if tensor is None else tensor.contiguous() for tensor in inputs),
-            *(out, len(out), height * width, width, native.origin_of(first_row, width)),
-            *(seed, math.erf(truncation / math.sqrt(2)), min_purity),
-            *(weights.contiguous(), *weights.shape, len(slopes), widths[-1]),
-            *(*widths, *unused, *slopes, *unused),
+            abundances=native.contiguous(abundances),
+            scale=native.contiguous(scale),
+            sigma=native.contiguous(sigma),
+            scenes=scenes.contiguous(),
+            texture=native.contiguous(texture),
+            out=out,
+            count=len(out),
+            pixels=height * width,
+            width=width,
+            origin=native.origin_of(first_row, width, noisy=sigma is not None),
+            seed=seed,
+            code_mass=code_mass(truncation),
+            min_purity=min_purity,
+            controls=native.contiguous(controls),
+            textures=0 if texture is None else math.prod(texture.shape[:-3]),
+            weights=weights.contiguous(),
+            materials=weights.shape[0],
+            size=weights.shape[1],
+            layers=len(slopes),
+            bands=widths[-1],
+            widths=[*widths, *unused],
+            slopes=[*slopes, *unused],
         )
     return out
 
@@ -112,10 +150,13 @@ def _fake(*arguments: Any) -> Tensor:
 
 
 # Gives the cube [N, H, W, B], or without abundances each pixel's endmembers [N, H, W, R, B].
-render = native.define(
+# `controls` give each scene its own code mass, 1 - min_purity, and place from 1 among several
+# textures, or 0 for none.
+render = define(
     "render(Tensor? abundances, Tensor? scale, Tensor? sigma, Tensor scenes, Tensor? texture, "
     "Tensor weights, SymInt height, SymInt width, SymInt seed, float truncation, "
-    "float min_purity, int[] widths, float[] slopes, SymInt first_row=0) -> Tensor",
+    "float min_purity, int[] widths, float[] slopes, SymInt first_row=0, "
+    "Tensor? controls=None) -> Tensor",
     _run,
     _fake,
 )

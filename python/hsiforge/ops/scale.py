@@ -6,6 +6,7 @@ from torch import Tensor
 from hsiforge.core import checks
 from hsiforge.ops import native
 from hsiforge.ops.memory import new_output
+from hsiforge.ops.registration import define
 
 
 def _check(abundances: Tensor, control: Tensor, warp: Tensor) -> None:
@@ -20,8 +21,15 @@ def _run(abundances: Tensor, control: Tensor, warp: Tensor) -> Tensor:
     _check(abundances, control, warp)
     out = new_output(abundances, abundances.shape)
     if out.numel():
-        inputs = abundances.contiguous(), control.contiguous(), warp.contiguous()
-        native.launch("scale", *inputs, out, out.numel() // len(warp), len(warp))
+        native.launch(
+            "scale",
+            abundances=abundances.contiguous(),
+            control=control.contiguous(),
+            warp=warp.contiguous(),
+            out=out,
+            pixels=out.numel() // len(warp),
+            materials=len(warp),
+        )
     return out
 
 
@@ -30,6 +38,4 @@ def _fake(abundances: Tensor, control: Tensor, warp: Tensor) -> Tensor:
     return abundances.new_empty(abundances.shape)
 
 
-scale = native.define(
-    "scale(Tensor abundances, Tensor control, Tensor warp) -> Tensor", _run, _fake
-)
+scale = define("scale(Tensor abundances, Tensor control, Tensor warp) -> Tensor", _run, _fake)

@@ -11,6 +11,7 @@ from hsiforge.core import checks
 from hsiforge.core.arrays import ArrayLike, as_floats, in_kind
 from hsiforge.ops import native
 from hsiforge.ops.memory import new_output
+from hsiforge.ops.registration import define
 
 MAX_AXES = 6
 _PIECE = 1 << 15  # elements
@@ -37,18 +38,23 @@ def _checked_dims(x: Tensor, dims: Sequence[object]) -> list[int]:
     return axes
 
 
-def _axis_words(x: Tensor, dims: Sequence[int]) -> list[int]:
+def _axes(x: Tensor, dims: Sequence[int]) -> dict[str, Any]:
     axes = [dim for dim in _checked_dims(x, dims) if x.shape[dim] > 1]
-    words = [math.prod(x.shape[start:]) for dim in axes for start in (dim + 1, dim)]
-    return [x.numel(), len(axes), *words, *[0] * (2 * MAX_AXES - len(words))]
+    unused = [0] * (MAX_AXES - len(axes))
+    return {
+        "size": x.numel(),
+        "axis_count": len(axes),
+        "stride": [math.prod(x.shape[dim + 1 :]) for dim in axes] + unused,
+        "period": [math.prod(x.shape[dim:]) for dim in axes] + unused,
+    }
 
 
 def _run(x: Tensor, dims: Sequence[int]) -> Tensor:
-    words = _axis_words(x, dims)
+    axes = _axes(x, dims)
     pieces = min(_MAX_PIECES, -(-x.numel() // _PIECE))
     partials = x.new_empty(pieces, dtype=torch.float64)
     if pieces:
-        native.launch("total_variation", x.contiguous(), partials, pieces, *words)
+        native.launch("total_variation", x=x.contiguous(), partials=partials, pieces=pieces, **axes)
     return partials.sum().to(x.dtype)
 
 
@@ -58,12 +64,18 @@ def _fake(x: Tensor, dims: Sequence[int]) -> Tensor:
 
 
 def _run_gradient(x: Tensor, upstream: Tensor, dims: Sequence[int]) -> Tensor:
-    words = _axis_words(x, dims)
+    axes = _axes(x, dims)
     native.check_dtype(x=x, upstream=upstream)
     checks.shape("upstream", upstream)
     gradient = new_output(x, x.shape)
     if x.numel():
-        native.launch("total_variation_gradient", x.contiguous(), upstream, gradient, *words)
+        native.launch(
+            "total_variation_gradient",
+            x=x.contiguous(),
+            upstream=upstream,
+            gradient=gradient,
+            **axes,
+        )
     return gradient
 
 
@@ -71,18 +83,30 @@ def _backward(ctx: Any, upstream: Tensor) -> tuple[Tensor, None]:
     return _gradient(*ctx.saved_tensors, upstream, *ctx.settings), None
 
 
+def _slopes(ctx: Any) -> Tensor:
+    x = ctx.saved_tensors[0]
+    return _gradient(x, x.new_ones(()), *ctx.settings)
+
+
+def _jvp(ctx: Any, tangent: Tensor, _: None) -> Tensor:
+    return (_slopes(ctx) * tangent).sum()
+
+
 def _backward_of_gradient(ctx: Any, outer: Tensor) -> tuple[Tensor, Tensor, None]:
-    x, upstream = ctx.saved_tensors
-    slopes = _gradient(x, torch.ones_like(upstream), *ctx.settings)
-    return torch.zeros_like(x), (outer * slopes).sum(), None
+    return torch.zeros_like(ctx.saved_tensors[0]), (outer * _slopes(ctx)).sum(), None
 
 
-_total_variation = native.define(
-    "total_variation(Tensor x, int[] dims) -> Tensor", _run, _fake, _backward
+def _jvp_of_gradient(ctx: Any, of_x: Tensor, of_upstream: Tensor | None, _: None) -> Tensor:
+    return torch.zeros_like(of_x) if of_upstream is None else _slopes(ctx) * of_upstream
+
+
+_total_variation = define(
+    "total_variation(Tensor x, int[] dims) -> Tensor", _run, _fake, _backward, _jvp
 )
-_gradient = native.define(
+_gradient = define(
     "total_variation_gradient(Tensor x, Tensor upstream, int[] dims) -> Tensor",
     _run_gradient,
     lambda x, upstream, dims: x.new_empty(x.shape),
     _backward_of_gradient,
+    _jvp_of_gradient,
 )

@@ -4,6 +4,7 @@ from collections.abc import Mapping
 
 from matplotlib.figure import Figure
 
+from hsiforge import runtime
 from hsiforge.core.scene import Scene
 from hsiforge.gan import Realism
 from hsiforge.plot.colour import colour_bands, literal, rgb, show_image, spectral_axis
@@ -11,6 +12,7 @@ from hsiforge.plot.colour import colour_bands, literal, rgb, show_image, spectra
 _PER_ROW = 4
 
 
+@runtime.isolated
 def realism_figure(real: Scene, results: Mapping[str, Realism]) -> Figure:
     """Pictures at one exposure, and each material's mean and spread, for each named result."""
     first = next(iter(results.values()))

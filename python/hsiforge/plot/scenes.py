@@ -5,6 +5,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure, SubFigure
 from torch import Tensor
 
+from hsiforge import runtime
 from hsiforge.core import checks
 from hsiforge.core.scene import Scene, default_names
 from hsiforge.plot.colour import colour_bands, literal, rgb, show_image, spectral_axis
@@ -13,6 +14,7 @@ _MAPS_PER_ROW = 6
 _PIXELS_SHOWN = 25
 
 
+@runtime.isolated
 def scene_figure(scene: Scene, title: str = "") -> Figure:
     checks.shape("the cube of one scene", scene.cube, "height", "width", "bands")
     names = scene.names or default_names(scene.materials or 0)

@@ -29,6 +29,7 @@ class Recipe:
     Its files are read when it is made, and never again.
     """
 
+    @runtime.isolated
     def __init__(self, settings: Mapping[str, Any], sources: Sources | None = None) -> None:
         self._given = plain(settings)
         self.sources = sources or Sources()
@@ -98,6 +99,7 @@ class Recipe:
     def scene(self, index: int, device: str | torch.device = "cpu") -> Scene:
         return self.named(self.scenes([index], device).pick(0))
 
+    @runtime.isolated
     def scenes(self, indices: Iterable[int] | Tensor, device: str | torch.device = "cpu") -> Scene:
         """Those scenes as one batch, each the same as alone."""
         if self.values > checks.MAX_VALUES:
@@ -108,6 +110,7 @@ class Recipe:
         pipelines, drawn = self._pipelines(indices, device)
         return concatenate([pipeline.whole() for pipeline in pipelines]).replace(drawn=drawn)
 
+    @runtime.isolated
     def strips(
         self, index: int, height: int, device: str | torch.device = "cpu"
     ) -> list[Callable[[], Scene]]:

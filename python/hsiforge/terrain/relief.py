@@ -8,7 +8,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from hsiforge import random_fields
+from hsiforge import random_fields, runtime
 from hsiforge.core import checks
 from hsiforge.core.arrays import row_spans
 from hsiforge.ops import draw
@@ -19,6 +19,7 @@ _CRATER_RADII = (0.03, 0.22)  # of the scene's shorter side
 _RIM = 0.2  # of the depth
 
 
+@runtime.isolated
 def bowl(size: int | Sequence[int], diameter: float = 0.8, depth: float = 0.15) -> Tensor:
     """A spherical bowl [H, W] in a plain: `diameter` of the shorter side across, and `depth` of its
     own diameter deep, at most 0.5 for a hemisphere."""

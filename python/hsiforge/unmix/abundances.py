@@ -5,6 +5,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
+from hsiforge import runtime
 from hsiforge.core import checks
 from hsiforge.core.arrays import ArrayLike, as_tensor, device_of, in_kind
 from hsiforge.ops.least_squares import least_squares
@@ -34,6 +35,7 @@ def scls(cube: ArrayLike, endmembers: ArrayLike, mask: ArrayLike | None = None) 
     return in_kind(weights / weights.sum(-1, keepdim=True), cube, endmembers)
 
 
+@runtime.isolated
 def ucls(cube: ArrayLike, endmembers: ArrayLike, mask: ArrayLike | None = None) -> Any:
     """Unconstrained least squares."""
     blocks, spectra = _checked(cube, endmembers, mask)
@@ -59,6 +61,7 @@ def _checked(
     return blocks, spectra
 
 
+@runtime.isolated
 def _solve(
     cube: ArrayLike, endmembers: ArrayLike, mask: ArrayLike | None, sum_to_one: bool
 ) -> Tensor:

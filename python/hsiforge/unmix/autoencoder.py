@@ -4,6 +4,7 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
+from hsiforge import runtime
 from hsiforge.core import checks
 from hsiforge.core.arrays import ArrayLike
 from hsiforge.core.progress import progress_bar
@@ -24,7 +25,8 @@ class _Network:
         bands = axes.shape[1]
         shapes = (_FILTERS, 3, 3, bands), (materials, _FILTERS)
         self.first, self.second, self.decoder = (
-            torch.randn(shape, generator=random, device=axes.device) * _FIRST_SPREAD
+            torch.randn(shape, generator=random, dtype=axes.dtype, device=axes.device)
+            * _FIRST_SPREAD
             for shape in (*shapes, (materials, _DECODER_SIDE, _DECODER_SIDE, bands))
         )
         self.norms = [
@@ -66,6 +68,7 @@ def _normalised(images: Tensor, norm: list[Tensor]) -> Tensor:
     return functional.batch_norm(images, None, None, norm[0], norm[1], training=True, eps=1e-3)
 
 
+@runtime.isolated
 def cnnaeu(
     cube: ArrayLike,
     materials: int,
@@ -97,7 +100,7 @@ def cnnaeu(
     axes, device = leading(cloud.products)[1][:kept], cloud.blocks.device
     peak = max(float(block.abs().max()) for block in cloud.spectra() if len(block))
     scores = cloud.scores(axes).T / peak
-    image = torch.zeros(height * width, kept, device=device)
+    image = torch.zeros(height * width, kept, dtype=torch.float32, device=device)
     image[cloud.usable] = scores.float()
     image = image.view(height, width, kept)
 

@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 import torch
 from torch import Tensor
 
+from hsiforge import runtime
 from hsiforge.core import checks
 from hsiforge.core.arrays import ArrayLike
 from hsiforge.unmix.cloud import Cloud, extremes, farthest, leading
@@ -17,6 +18,7 @@ _CLEAR_OF_NOISE = 10  # times the noise; a darker pixel has no direction to spea
 _BETTER = 1 + 1e-9  # beyond rounding
 
 
+@runtime.isolated
 def vca(cube: ArrayLike, materials: int, seed: int = 0, mask: ArrayLike | None = None) -> Any:
     """Vertex component analysis (Nascimento and Bioucas-Dias 2005): the most extreme pixels, with
     the noise outside their subspace removed."""
@@ -47,6 +49,7 @@ def vertices(cloud: Cloud, seed: int) -> Tensor:
     return scores[:, extremes(points, seed)].T @ axes + origin
 
 
+@runtime.isolated
 def nfindr(cube: ArrayLike, materials: int, seed: int = 0, mask: ArrayLike | None = None) -> Any:
     """N-FINDR (Winter 1999): the pixels that span the largest simplex, as they are in the cube."""
     cloud = Cloud(cube, materials, mask)
@@ -72,6 +75,7 @@ def largest_simplex(points: Tensor, seed: int, most_sweeps: int = 1000) -> Simpl
     return Simplex(chosen, sweeps)
 
 
+@runtime.isolated
 def nabo(
     cube: ArrayLike,
     materials: int,

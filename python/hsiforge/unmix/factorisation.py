@@ -7,6 +7,7 @@ import torch
 from torch import Tensor
 from torch.nn.functional import pad
 
+from hsiforge import runtime
 from hsiforge.core import checks
 from hsiforge.core.arrays import ArrayLike
 from hsiforge.ops.memory import new_output
@@ -25,6 +26,7 @@ class Unmixing(NamedTuple):
     abundances: Any  # [..., R]
 
 
+@runtime.isolated
 def nmf(
     cube: ArrayLike,
     materials: int,

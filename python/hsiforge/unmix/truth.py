@@ -2,6 +2,7 @@
 
 import torch
 
+from hsiforge import runtime
 from hsiforge.core import checks
 from hsiforge.core.scene import Scene
 from hsiforge.unmix.abundances import fcls
@@ -13,6 +14,7 @@ _PUREST = 0.1  # of a material's even share of the pixels
 _MOST_PIXELS = 50_000
 
 
+@runtime.isolated
 def with_estimated_truth(real: Scene, materials: int, seed: int = 0) -> Scene:
     """The scene with endmembers and abundances estimated from its cube, to train on.
 

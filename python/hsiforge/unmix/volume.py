@@ -9,6 +9,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from hsiforge import runtime
 from hsiforge.core import checks
 from hsiforge.core.arrays import ArrayLike, Floats
 from hsiforge.ops.least_squares import least_squares
@@ -22,6 +23,7 @@ _MOST_TRIES = 50
 _UNUSED = 1e-9  # the largest abundance of an endmember that SPICE drops
 
 
+@runtime.isolated
 def sisal(
     cube: ArrayLike,
     materials: int,
@@ -98,6 +100,7 @@ def _shrunk(start: Tensor, points: Tensor, hinge: float, iterations: int) -> Ten
     return torch.from_numpy(unmixing).to(start)
 
 
+@runtime.isolated
 def spice(
     cube: ArrayLike,
     materials: int | None = None,
