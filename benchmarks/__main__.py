@@ -12,7 +12,7 @@ from hsiforge.roofline import Workload
 from hsiforge.roofline.limits import hardware
 
 KERNELS = "render", "automaton", "linear", "hapke", "least_squares"
-GROUPS = (*KERNELS, "unmix", "training", "scenes", "archives", "refmod")
+GROUPS = (*KERNELS, "unmix", "training", "scenes", "ranges", "archives", "refmod")
 GRID = (
     {"size": 32},
     {"size": 2048, "bands": 16, "materials": 2},
@@ -34,7 +34,7 @@ def run(work, groups, rounds):
             peers = (
                 f"{name} {each:.3g} ({each / ours:.1f}x)" for name, each in list(times.items())[1:]
             )
-            print(f"{case.name:38}{ours:9.3g} ms   {'; '.join(peers)}", flush=True)
+            print(f"{case.name:44}{ours:9.3g} ms   {'; '.join(peers)}", flush=True)
             yield {
                 "case": case.name,
                 **vars(work),

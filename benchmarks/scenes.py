@@ -16,9 +16,8 @@ import hsiforge as hf
 from benchmarks.automaton import ITERATIONS, numba_automaton
 from benchmarks.harness import Case, compiled
 from benchmarks.render import authors_render, chunked
+from hsiforge.ops.hapke_terms import PARAMETERS
 from hsiforge.recipe import preset_names
-from hsiforge.recipe.settings import Settings
-from hsiforge.recipe.stage import Job
 from reference import hapke
 
 PATCH, BATCH, LOOK_EVERY = 32, 64, 32
@@ -35,14 +34,14 @@ def peer_abundances(recipe):
 
 
 def peer_scene(recipe, work):
-    example, settings = recipe.scene(0), Settings.checked(recipe.settings)
+    example, mixing = recipe.scene(0), recipe.settings["mixing"]
     if example.albedos is None:
         render = authors_render(
             dataclasses.replace(work, bands=recipe.bands, materials=len(recipe.names))
         )
         return lambda: chunked(render, peer_abundances(recipe), recipe.bands)
     table = torch.stack(
-        [torch.tensor(each).float().expand(3) for each in settings.mixing.photometry(3).values()], 1
+        [torch.tensor(mixing[name]).float().expand(3) for name in PARAMETERS[3:]], 1
     )
     terms = compiled(hapke.terms)
     mixed = compiled(
@@ -52,7 +51,7 @@ def peer_scene(recipe, work):
     def scene():
         maps, angles = (
             peer_abundances(recipe),
-            settings.geometry.make(Job(torch.tensor([0]), 0, recipe.size), {})(slice(0, work.size)),
+            list(recipe.arrays([0], fields=PARAMETERS[:3]).values()),
         )
         return mixed(
             maps, example.albedos, *terms(*(a[0] for a in angles[:3]), *(maps @ table).unbind(-1))

@@ -1,5 +1,7 @@
 import itertools
 import os
+import threading
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from types import FunctionType
 
@@ -79,3 +81,16 @@ def contents(folder):
     return {
         file.relative_to(folder): file.read_bytes() for file in folder.rglob("*") if file.is_file()
     }
+
+
+def together(*jobs):
+    """What each gives or raises, when all begin at once."""
+    barrier = threading.Barrier(len(jobs))
+
+    def run(job):
+        barrier.wait()
+        return job()
+
+    with ThreadPoolExecutor(len(jobs)) as pool:
+        futures = [pool.submit(run, job) for job in jobs]
+    return [future.exception() or future.result() for future in futures]

@@ -1,4 +1,6 @@
 import itertools
+import subprocess
+import sys
 
 import pytest
 import torch
@@ -60,3 +62,39 @@ def test_ranks_share_out_one_stream_with_any_workers(monkeypatch, workers):
         taken.append([batch["cube"] for batch in itertools.islice(loader, 3)])
     dealt = torch.cat([cube for step in zip(*taken, strict=True) for cube in step])
     assert torch.equal(dealt, recipe.scenes(range(6, 24)).cube)
+
+
+RANKED = """
+import sys, torch, hsiforge as hf
+if __name__ == "__main__":
+    rank, recipe = int(sys.argv[1]), hf.Recipe.load("samson", size=4)
+    stream = hf.SceneStream(recipe, 2)
+    torch.distributed.init_process_group("gloo", f"file://{sys.argv[2]}", rank=rank, world_size=2)
+    for workers in {}, {"num_workers": 1, "multiprocessing_context": "spawn"}:
+        batch = next(iter(torch.utils.data.DataLoader(stream, batch_size=None, **workers)))
+        assert batch["cube"].equal(recipe.scenes([2 * rank, 2 * rank + 1]).cube)
+    torch.distributed.destroy_process_group()
+"""
+
+
+def test_a_stream_made_before_the_process_group_still_has_its_rank(tmp_path, monkeypatch):
+    monkeypatch.setenv("GLOO_SOCKET_IFNAME", "lo")
+    ranks = [
+        subprocess.Popen([sys.executable, "-c", RANKED, rank, tmp_path / "group"]) for rank in "01"
+    ]
+    assert [each.wait(120) for each in ranks] == [0, 0]
+
+
+def test_fields_are_the_same_from_a_recipe_and_from_an_archive(tmp_path):
+    recipe, fields = (
+        hf.Recipe.load("samson", size=6, sensor={"snr": 9}),
+        ["labels", "clean", "pixel_endmembers"],
+    )
+    wanted = next(iter(hf.SceneStream(recipe, 3, fields=fields)))
+    assert list(wanted) == fields and wanted["pixel_endmembers"].equal(
+        recipe.scenes(range(3)).pixel_endmembers()
+    )
+    stored = hf.write_archive(recipe, tmp_path / "a.zarr", 3, fields=["labels"])
+    for source in recipe, stored:
+        (batch,) = DataLoader(hf.SceneDataset(source, 3, fields=fields), 3)
+        torch.testing.assert_close(batch, wanted, rtol=0, atol=0)

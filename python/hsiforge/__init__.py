@@ -25,7 +25,7 @@ from hsiforge.ops.total_variation import total_variation
 from hsiforge.version import __version__
 
 if TYPE_CHECKING:
-    from hsiforge import plot
+    from hsiforge import plot, stages
     from hsiforge.archive import Archive, open_archive, write_archive
     from hsiforge.dataset import SceneDataset, SceneStream
     from hsiforge.recipe import Recipe
@@ -66,6 +66,7 @@ __all__ = [
     "release_memory",
     "runtime",
     "sensor",
+    "stages",
     "terrain",
     "total_variation",
     "unmix",
@@ -75,8 +76,8 @@ __all__ = [
 
 
 def __getattr__(name: str) -> Any:
-    if name == "plot":
-        return importlib.import_module("hsiforge.plot")
+    if name in ("plot", "stages"):
+        return importlib.import_module(f"hsiforge.{name}")
     if name not in _ON_DEMAND:
         raise AttributeError(f"module 'hsiforge' has no attribute {name!r}")
     return getattr(importlib.import_module(f"hsiforge.{_ON_DEMAND[name]}"), name)

@@ -2,7 +2,7 @@
 
 import itertools
 import os
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from typing import TYPE_CHECKING, Any
 
 import torch
@@ -25,6 +25,8 @@ class SceneDataset(Dataset[Fields]):
 
     From a recipe nothing is stored: a DataLoader's batch is made in one pass, and is the same with
     any number of workers. From an archive, `count` may be left out.
+
+    `fields` names just the arrays to give, such as ["cube", "labels"]; no others are computed or read.
     """
 
     def __init__(
@@ -32,8 +34,10 @@ class SceneDataset(Dataset[Fields]):
         recipe: "Recipe | Archive",
         count: int | None = None,
         device: str | torch.device = "cpu",
+        *,
+        fields: Iterable[str] | None = None,
     ) -> None:
-        self._archive = None
+        self._source, self._archive = recipe, None
         if not isinstance(recipe, Recipe):
             from hsiforge.archive import Archive
 
@@ -42,10 +46,14 @@ class SceneDataset(Dataset[Fields]):
                     f"recipe must be a Recipe or an Archive, not {type(recipe).__name__}"
                 )
             self._archive, count = recipe, len(recipe) if count is None else count
-        self.recipe = recipe if isinstance(recipe, Recipe) else recipe.recipe
+        self.fields = recipe.chosen(fields)
         most = checks.MAX_SCENE_INDEX + 1 if self._archive is None else len(self._archive)
         self.count = checks.integer("count", count, 0, most)
         self.device = runtime.usable_device(device)
+
+    @property
+    def recipe(self) -> Recipe:
+        return self._source if isinstance(self._source, Recipe) else self._source.recipe
 
     def __len__(self) -> int:
         return self.count
@@ -56,8 +64,14 @@ class SceneDataset(Dataset[Fields]):
     def __getitems__(self, indices: Sequence[int]) -> Sequence[Fields]:
         numbers = [checks.index(index, self.count) for index in indices]
         if self._archive is not None:
-            return [self._archive[number].to(self.device).fields() for number in numbers]
-        fields = self.recipe.scenes(numbers, self.device).fields()
+            return [
+                {
+                    name: each.to(self.device)
+                    for name, each in self._archive.arrays_of(number, self.fields).items()
+                }
+                for number in numbers
+            ]
+        fields = self.recipe.arrays(numbers, self.device, fields=self.fields)
         items = zip(*(values.unbind() for values in fields.values()), strict=True)
         return [_Item(zip(fields, item, strict=True)) for item in items]
 
@@ -67,7 +81,8 @@ class SceneStream(IterableDataset[Fields]):
 
     The batches are the same with any number of workers, and no two ranks share a scene. `rank` and
     `world_size` default to torch.distributed's, or to RANK and WORLD_SIZE. `start` is how many
-    batches to skip, to go on from a checkpoint; each new iteration begins there.
+    batches to skip, to go on from a checkpoint; each new iteration begins there. `fields` names
+    just the arrays to give.
     """
 
     def __init__(
@@ -76,6 +91,7 @@ class SceneStream(IterableDataset[Fields]):
         batch_size: int,
         device: str | torch.device = "cpu",
         *,
+        fields: Iterable[str] | None = None,
         start: int = 0,
         rank: int | None = None,
         world_size: int | None = None,
@@ -87,23 +103,53 @@ class SceneStream(IterableDataset[Fields]):
             checks.integer("batch_size", batch_size, 1),
             checks.integer("start", start, 0),
         )
-        if distributed.is_available() and distributed.is_initialized():
-            usual = distributed.get_rank(), distributed.get_world_size()
-        else:
-            usual = int(os.environ.get("RANK", "0")), int(os.environ.get("WORLD_SIZE", "1"))
-        self.world_size = checks.integer(
-            "world_size", usual[1] if world_size is None else world_size, 1
-        )
-        self.rank = checks.integer(
-            "rank", usual[0] if rank is None else rank, 0, self.world_size - 1
-        )
+        self.fields = recipe.chosen(fields)
+        self._given, self._sent = (rank, world_size), None
+        if world_size is not None:
+            checks.integer("world_size", world_size, 1)
+        if rank is not None:
+            checks.integer("rank", rank, 0, None if world_size is None else world_size - 1)
+
+    # These are looked up when they are needed, since the process group may be set up after the stream.
+    @property
+    def rank(self) -> int:
+        return self._part()[0]
+
+    @property
+    def world_size(self) -> int:
+        return self._part()[1]
 
     def __iter__(self) -> Iterator[Fields]:
-        worker = get_worker_info()
+        worker, (rank, world_size) = get_worker_info(), self._part()
         own, workers = (worker.id, worker.num_workers) if worker else (0, 1)
         for step in itertools.count(self.start + own, workers):
-            first = (step * self.world_size + self.rank) * self.batch_size
-            yield self.recipe.scenes(range(first, first + self.batch_size), self.device).fields()
+            first = (step * world_size + rank) * self.batch_size
+            yield self.recipe.arrays(
+                range(first, first + self.batch_size), self.device, fields=self.fields
+            )
+
+    def __getstate__(self) -> dict[str, Any]:
+        """A spawned worker has no process group, so it is told its parent's."""
+        return vars(self) | {"_sent": _in_group() or self._sent}
+
+    def _part(self) -> tuple[int, int]:
+        usual = (
+            _in_group()
+            or self._sent
+            or (int(os.environ.get("RANK", "0")), int(os.environ.get("WORLD_SIZE", "1")))
+        )
+        rank, world_size = (
+            usual[at] if given is None else given for at, given in enumerate(self._given)
+        )
+        return checks.integer(
+            "rank", rank, 0, checks.integer("world_size", world_size, 1) - 1
+        ), world_size
+
+
+def _in_group() -> tuple[int, int] | None:
+    if distributed.is_available() and distributed.is_initialized():
+        return distributed.get_rank(), distributed.get_world_size()
+    return None
 
 
 class _Item(Fields):

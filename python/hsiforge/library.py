@@ -72,7 +72,7 @@ class Library:
             for v in (np.where(measured, self.spectra, 0), measured)
         )
         spectra = np.where(covered >= 0.5, total / np.maximum(covered, 0.5), np.nan)
-        return Library(self.names, spectra, np.array(centres, dtype=np.float64), self.groups)
+        return Library(self.names, spectra, np.asarray(centres).astype(np.float64), self.groups)
 
 
 @cache

@@ -1,16 +1,18 @@
 """Stationary Gaussian random fields, by filtering white noise in the Fourier domain."""
 
+import itertools
 import math
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
-from functools import cached_property, lru_cache, partial
+from functools import lru_cache, partial
+from typing import Any, NamedTuple
 
 import numpy as np
 import torch
 from torch import Tensor
 
 from hsiforge.core import checks
-from hsiforge.core.arrays import Floats, row_spans
+from hsiforge.core.arrays import Floats, on_device, row_spans
+from hsiforge.core.memo import Memo
 from hsiforge.ops import draw
 from hsiforge.ops.memory import new_output
 
@@ -43,35 +45,34 @@ def correlation(distance: Tensor, covariance: str, smoothness: float) -> Tensor:
 def gaussian_fields(
     scenes: Tensor,
     seed: int,
-    stage: int,
+    stream: int,
     size: tuple[int, int],
     count: int,
-    length: float,
+    shapes: Sequence[tuple[float, float]],
     covariance: str = "matern",
-    smoothness: float = 1.5,
 ) -> Tensor:
-    """Independent standard normal fields [N, H, W, count]; white at `length` 0."""
+    """Independent standard normal fields [N, H, W, count]. `shapes` holds a correlation length and a
+    smoothness for all scenes, or for each; length 0 is white."""
     checks.one_of("covariance", covariance, COVARIANCES)
-    checks.number("smoothness", smoothness, *SMOOTHNESS_LIMITS)
-    if checks.number("length", length, 0, MAX_LENGTH) == 0:
-        return draw.normal(scenes, seed, stage, *size, count)
-    spectrum = _spectrum(size, length, covariance, smoothness)
-    return filtered_noise(scenes, seed, stage, size, count, spectrum)
+    spectra = [_spectrum(size, length, covariance, smoothness) for length, smoothness in shapes]
+    return filtered_noise(scenes, seed, stream, size, count, spectra)
 
 
-@dataclass(frozen=True)
-class Spectrum:
+class Spectrum(NamedTuple):
     """The amplitude of each frequency of a torus. It is even, so a quarter of them tell all."""
 
-    sides: Sequence[int]
-    quarter: Callable[[], Tensor]
+    sides: tuple[int, ...]
+    quarter_of: Callable[..., Tensor]  # the sides and the settings
+    settings: tuple[Any, ...]
 
-    def rows(self, quarter: Tensor, span: slice) -> Tensor:
+    def quarter(self) -> Tensor:
+        return self.quarter_of(self.sides, *self.settings)
+
+    def rows(self, quarter: Tensor, span: slice = slice(None)) -> Tensor:
         return quarter[_mirror(self.sides[0])[span]][:, _mirror(self.sides[1])]
 
-    @cached_property
-    def whole(self) -> Tensor:
-        return self.rows(self.quarter(), slice(None))
+
+_AMPLITUDES: Memo[tuple[Spectrum, torch.device]] = Memo(128 << 20)
 
 
 def amplitudes_of(power: Floats, sides: Sequence[int], weights: Floats | None = None) -> Tensor:
@@ -82,30 +83,59 @@ def amplitudes_of(power: Floats, sides: Sequence[int], weights: Floats | None = 
 
 
 def filtered_noise(
-    scenes: Tensor, seed: int, stage: int, size: tuple[int, int], count: int, spectrum: Spectrum
+    scenes: Tensor,
+    seed: int,
+    stream: int,
+    size: tuple[int, int],
+    count: int,
+    spectra: Sequence[Spectrum | None],
 ) -> Tensor:
-    """Fields [N, H, W, count], cut from a torus. The real and imaginary parts of one transform are
-    two independent fields."""
+    """Fields [N, H, W, count], cut from a torus, with one spectrum for all scenes or one for each; None
+    is white. The real and imaginary parts of one transform are two independent fields."""
+    if not any(spectra):
+        return draw.normal(scenes, seed, stream, *size, count)
     fields = new_output(scenes, (len(scenes), *size, count), torch.float32)
-    if math.prod(spectrum.sides) > _LARGE_TORUS:
-        amplitudes_at = partial(spectrum.rows, spectrum.quarter())
-        for scene, field in zip(scenes.split(1), fields, strict=False):
-            for at, pair in enumerate(field.split(2, -1)):
-                white = partial(draw.normal, scene, seed, stage)
-                _filter_in_strips(white, at, spectrum.sides, amplitudes_at, pair)
-        return fields
-    amplitudes = spectrum.whole.to(scenes.device)[..., None]
-    shape = -(-count // 2), *spectrum.sides, 2
-    for some in row_spans(len(scenes), math.prod(shape)):
-        noise = torch.view_as_complex(
-            draw.normal(scenes[some], seed, stage, *shape).mul_(amplitudes)
-        )
-        # Scene by scene, because a transform's rounding may depend on the size of its batch.
-        pairs = torch.stack([torch.fft.fft2(white) for white in noise])[..., : size[0], : size[1]]
-        parts = torch.view_as_real(pairs)
-        for at in range(count):
-            fields[some, ..., at] = parts[:, at // 2, ..., at % 2]
+    tori: dict[tuple[int, ...], list[tuple[int, Spectrum]]] = {}
+    for at, spectrum in zip(range(len(scenes)), itertools.cycle(spectra)):
+        if spectrum is None:
+            fields[at] = draw.normal(scenes[at, None], seed, stream, *size, count)[0]
+        elif math.prod(spectrum.sides) > _LARGE_TORUS:
+            white = partial(draw.normal, scenes[at, None], seed, stream)
+            amplitudes_at = partial(spectrum.rows, spectrum.quarter())
+            for index, pair in enumerate(fields[at].split(2, -1)):
+                _filter_in_strips(white, index, spectrum.sides, amplitudes_at, pair)
+        else:
+            tori.setdefault(spectrum.sides, []).append((at, spectrum))
+    for sides, members in tori.items():
+        shape = -(-count // 2), *sides, 2
+        for some in row_spans(len(members), math.prod(shape)):
+            places, own = zip(*members[some], strict=True)
+            chosen = on_device(places, torch.int64, scenes.device)
+            noise = torch.view_as_complex(draw.normal(scenes[chosen], seed, stream, *shape))
+            torch.view_as_real(noise).mul_(_whole_amplitudes(own, scenes.device))
+            # Scene by scene, because a transform's rounding may depend on the size of its batch.
+            pairs = torch.stack(
+                [torch.fft.fft2(white)[..., : size[0], : size[1]] for white in noise]
+            )
+            parts = torch.view_as_real(pairs)
+            fields[chosen] = torch.stack(
+                [parts[:, at // 2, ..., at % 2] for at in range(count)], -1
+            )
     return fields
+
+
+def _whole_amplitudes(spectra: Sequence[Spectrum], device: torch.device) -> Tensor:
+    """[N or 1, 1, H, W, 2], twice each so that they multiply complex numbers in one run."""
+
+    def make(keys: list[tuple[Spectrum, torch.device]]) -> list[Tensor]:
+        return [
+            each.rows(each.quarter())[None, None, ..., None].repeat(1, 1, 1, 1, 2).to(device)
+            for each, _ in keys
+        ]
+
+    if len(set(spectra)) == 1:
+        return _AMPLITUDES.each([(spectra[0], device)], make)[0]
+    return torch.cat(_AMPLITUDES.each([(each, device) for each in spectra], make))
 
 
 def _filter_in_strips(
@@ -142,11 +172,16 @@ def _mirror(side: int) -> Tensor:
     return torch.minimum(steps := torch.arange(side), side - steps)
 
 
-@lru_cache(maxsize=16)
-def _spectrum(size: tuple[int, int], length: float, covariance: str, smoothness: float) -> Spectrum:
+@lru_cache(maxsize=1024)
+def _spectrum(
+    size: tuple[int, int], length: float, covariance: str, smoothness: float
+) -> Spectrum | None:
+    checks.number("smoothness", smoothness, *SMOOTHNESS_LIMITS)
+    if checks.number("length", length, 0, MAX_LENGTH) == 0:
+        return None
     margin = math.ceil(length * (1 if covariance == "spherical" else _REACH))
-    sides = [torus_side(max(side, margin) + margin) for side in size]
-    return Spectrum(sides, partial(_amplitudes, sides, length, covariance, smoothness))
+    sides = tuple(torus_side(max(side, margin) + margin) for side in size)
+    return Spectrum(sides, _amplitudes, (length, covariance, smoothness))
 
 
 def _amplitudes(sides: Sequence[int], length: float, covariance: str, smoothness: float) -> Tensor:

@@ -23,12 +23,14 @@ def export(
         ),
     ] = None,
     scene: Annotated[int | None, Option(help="Which scene of an archive; 0 for a file.")] = None,
+    pixel_endmembers: options.PixelEndmembers = False,
     truth: options.Truth = None,
     wavelengths: options.Wavelengths = None,
     size: options.Size = None,
     order: options.Order = None,
     divisor: options.Divisor = None,
     variable: options.Variables = None,
+    imports: options.Imports = None,
     overwrite: options.Overwrite = False,
 ) -> None:
     """Write scenes with their wavelengths, names and truth in other programs' formats."""
@@ -37,6 +39,7 @@ def export(
     from hsiforge.core.progress import progress_bar
     from hsiforge.io import export as formats
 
+    options.import_modules(imports)
     held: Any
     if options.is_archive(source):
         held = open_archive(source)
@@ -56,12 +59,19 @@ def export(
         targets = {number: output / f"scene-{number:0{digits}}{suffix}" for number in numbers}
     example = held[chosen]
     files = [
-        file for path in targets.values() for file in formats.scene_files(example, path, format)
+        file
+        for path in targets.values()
+        for file in formats.scene_files(example, path, format, pixel_endmembers)
     ]
     options.refuse_existing(files, overwrite, options.with_headers(source, truth))
     with progress_bar("Exporting", len(targets), len(targets) > 1) as show:
         for done, (number, path) in enumerate(targets.items(), 1):
-            formats.write_scene(example if number == chosen else held[number], path, format)
+            formats.write_scene(
+                example if number == chosen else held[number],
+                path,
+                format,
+                pixel_endmembers=pixel_endmembers,
+            )
             show(done)
     if len(targets) > 1:
         print(f"wrote {len(targets)} scenes to {output}")

@@ -8,7 +8,9 @@ from hsiforge_cli import options
 
 
 def generate(
-    recipe: Annotated[str, Argument(help="A preset, a TOML recipe or a generator file.")],
+    recipe: Annotated[
+        str, Argument(help="A preset, a TOML recipe, a generator file or an archive.")
+    ],
     output: Annotated[str, Option("--output", "-o", help="The Zarr archive: a folder or a URL.")],
     count: Annotated[int, Option(help="How many scenes.")] = 1,
     size: options.Size = None,
@@ -16,12 +18,11 @@ def generate(
     snr: Annotated[float | None, Option(help="Add noise at this ratio, in dB.")] = None,
     changes: options.Changes = None,
     dtype: Annotated[
-        str, Option(help="float32, or float16 for a cube of half the size.")
-    ] = "float32",
+        str | None, Option(help="float32, or float16 for a cube of half the size.")
+    ] = None,
     compress: Annotated[bool, Option("--compress", help="With lz4, which loses nothing.")] = False,
-    pixel_endmembers: Annotated[
-        bool, Option("--pixel-endmembers", help="Store each pixel's own endmembers too.")
-    ] = False,
+    pixel_endmembers: options.PixelEndmembers = False,
+    field: options.Fields = None,
     shard: Annotated[
         str | None, Option(metavar="I/N", help="Do part I, from 0, of N that may run at once.")
     ] = None,
@@ -29,11 +30,13 @@ def generate(
         str | None, Option(metavar="ADDRESS", help="Run on this Dask cluster.")
     ] = None,
     device: options.Device = "cpu",
+    imports: options.Imports = None,
     overwrite: options.Overwrite = False,
 ) -> None:
     """Write scenes and their truth to an archive. The same command again finishes or extends it."""
     from hsiforge import write_archive
 
+    options.import_modules(imports)
     loaded = options.load_recipe(recipe, size, seed, changes, **{"sensor.snr": snr})
     started = time.perf_counter()
     archive = write_archive(
@@ -43,8 +46,9 @@ def generate(
         device=device,
         overwrite=overwrite,
         dtype=dtype,
-        compress=compress,
-        pixel_endmembers=pixel_endmembers,
+        compress=compress or None,
+        pixel_endmembers=pixel_endmembers or None,
+        fields=options.parse_fields(field),
         shard=_parse_shard(shard),
         scheduler=scheduler,
     )

@@ -23,6 +23,7 @@ def _machine() -> dict[str, object]:
 
     from hsiforge import __version__, runtime
     from hsiforge.recipe import preset_names
+    from hsiforge.stages import sensor_names
 
     cuda = runtime.why_no_cuda()
     return {
@@ -33,6 +34,7 @@ def _machine() -> dict[str, object]:
         "CUDA kernels": " ".join(runtime.cuda_architectures()) or "not built",
         "CUDA": f"unavailable: {cuda}" if cuda else torch.cuda.get_device_name(),
         "presets": ", ".join(preset_names()),
+        "sensors": ", ".join(sensor_names()),
     }
 
 
@@ -41,13 +43,13 @@ def _file(path: str) -> dict[str, object]:
 
     if options.is_archive(path):
         archive = open_archive(path)
-        recipe = archive.recipe
         return {
             "scenes": f"{len(archive)}, {archive.count_finished()} finished",
-            "cube": "×".join(map(str, (*recipe.size, recipe.bands))),
+            "cube": "×".join(map(str, archive.arrays["cube"].shape[1:])),
             "materials": ", ".join(archive.names),
+            "arrays": ", ".join(archive.arrays),
             "stored": vars(archive.options),
-            **recipe.settings,
+            **archive.attributes["recipe"],
         }
     generator = gan.load(path)
     return {

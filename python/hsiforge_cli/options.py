@@ -15,6 +15,19 @@ Size = Annotated[str | None, Option(metavar="N|HxW", help="Height and width in p
 Seed = Annotated[int | None, Option(help="Seed of all random draws; 0 unless a recipe has one.")]
 Device = Annotated[str, Option(help="cpu, cuda or cuda:N.")]
 Overwrite = Annotated[bool, Option("--overwrite", help="Replace the output if it exists.")]
+PixelEndmembers = Annotated[
+    bool, Option("--pixel-endmembers", help="Store each pixel's own endmembers too.")
+]
+Fields = Annotated[
+    list[str] | None,
+    Option(
+        metavar="NAME", help="Store a field that is made on request too, such as clean or labels."
+    ),
+]
+Imports = Annotated[
+    list[str] | None,
+    Option("--import", metavar="MODULE", help="A module or .py file with stages of your own."),
+]
 Truth = Annotated[Path | None, Option(help="The file with the abundances, if not the cube's own.")]
 Order = Annotated[str | None, Option(help="row or column: how flat pixels are listed.")]
 Divisor = Annotated[float | None, Option(help="What turns values into reflectance.")]
@@ -45,6 +58,17 @@ def parse_pairs(option: str, pairs: list[str] | None) -> dict[str, str]:
         key.strip(): value.strip()
         for key, _, value in (pair.partition("=") for pair in pairs or ())
     }
+
+
+def parse_fields(given: list[str] | None) -> list[str] | None:
+    return [name.strip() for each in given for name in each.split(",")] if given else None
+
+
+def import_modules(names: list[str] | None) -> None:
+    from hsiforge.core.modules import imported
+
+    for name in names or ():
+        imported(name)
 
 
 def load_recipe(
@@ -90,8 +114,9 @@ def read_real(
 
 
 def is_archive(source: str) -> bool:
-    """Whether it names one, as opposed to a single file."""
-    return "://" in source or Path(source).expanduser().is_dir()
+    from hsiforge.core.storage import is_folder_or_url
+
+    return is_folder_or_url(source)
 
 
 def with_headers(*inputs: str | Path | None) -> list[Path | None]:

@@ -19,6 +19,7 @@ def show(
     order: options.Order = None,
     divisor: options.Divisor = None,
     variable: options.Variables = None,
+    imports: options.Imports = None,
     overwrite: options.Overwrite = False,
 ) -> None:
     """Draw a scene's colours, abundance maps and spectra."""
@@ -27,6 +28,7 @@ def show(
     from hsiforge.core import storage
     from hsiforge.recipe import preset_names
 
+    options.import_modules(imports)
     path = Path(source)
     is_recipe = (
         source.lower() in preset_names()

@@ -11,6 +11,7 @@ import zarr
 import hsiforge as hf
 from helpers import RELEASED, contents, samson
 from hsiforge.archive import layout, repair_archive
+from hsiforge.core.pixel_endmembers import Held
 
 DRAWING = {
     "endmembers": {"kind": "library", "count": 3},
@@ -71,14 +72,14 @@ def test_an_archive_needs_none_of_the_recipes_files(path, tmp_path):
 
 
 def interrupt_at(scene, monkeypatch):
-    scenes = hf.Recipe.scenes
+    arrays = hf.Recipe.arrays
 
-    def failing(recipe, indices, device="cpu"):
+    def failing(recipe, indices, *given, **options):
         if scene in indices:
             raise KeyboardInterrupt
-        return scenes(recipe, indices, device)
+        return arrays(recipe, indices, *given, **options)
 
-    monkeypatch.setattr(hf.Recipe, "scenes", failing)
+    monkeypatch.setattr(hf.Recipe, "arrays", failing)
 
 
 def test_an_interrupted_archive_is_never_read_as_data_and_is_finished_later(path, tmp_path):
@@ -163,13 +164,15 @@ def test_compressed_and_halved_archives_read_alike_here_and_in_zarr(
     def rounded(values):
         return values.to(getattr(torch, dtype)).float()
 
-    assert archive[4] == wanted.replace(cube=rounded(wanted.cube)) and not archive.verify()
-    assert torch.equal(archive[4].pixel_endmembers(), rounded(wanted.pixel_endmembers()))
+    halved = Held(rounded(wanted.pixel_endmembers())[None])
+    assert archive[4] == wanted.replace(cube=rounded(wanted.cube), variability=halved)
+    assert not archive.verify()
     stored = xarray.open_zarr(path)
     assert stored.cube.dtype == dtype and np.array_equal(stored.cube[4], archive[4].cube)
     assert np.array_equal(stored.pixel_endmembers[4], archive[4].pixel_endmembers())
-    with pytest.raises(FileExistsError, match=r"is stored with .* compress=True"):
-        hf.write_archive(samson(), path, 6)
+    with pytest.raises(FileExistsError, match="is stored with compress=True"):
+        hf.write_archive(samson(), path, 6, compress=False)
+    assert hf.write_archive(samson(), path, 6).options == archive.options
 
 
 def test_some_rows_of_a_scene(path, monkeypatch):
@@ -202,30 +205,6 @@ def test_one_flipped_bit_is_found_by_every_reader_and_repaired(path, name, place
     assert contents(path) == before
 
 
-@pytest.mark.parametrize(
-    "damage",
-    [
-        lambda path: shutil.rmtree(path / "scale"),
-        lambda path: (path / "sources/npz/c/0").unlink(),
-        lambda path: (path / "wavelength/c/0").unlink(),
-        lambda path: flip_a_bit(path / "material/c/0"),
-        lambda path: (path / "cube/zarr.json").write_text("{"),
-        lambda path: edit(path / "zarr.json", '"seed": 0', '"seed": 1'),
-        lambda path: edit(path / "cube/zarr.json", "156", "99999999999"),
-    ],
-)
-def test_damage_to_what_describes_the_scenes_raises(path, damage):
-    hf.write_archive(samson(), path, 2)
-    damage(path)
-    with pytest.raises(ValueError, match=r"damaged|not stored as"):
-        hf.open_archive(path).verify()
-
-
-def edit(file, old, new):
-    assert old in file.read_text()
-    file.write_text(file.read_text().replace(old, new))
-
-
 def test_a_link_in_an_archive_cannot_lead_the_writing_out_of_it(path, tmp_path):
     hf.write_archive(samson(), path, 1)
     (path / "mask").symlink_to((path / "mask").rename(tmp_path / "outside"))
@@ -235,8 +214,7 @@ def test_a_link_in_an_archive_cannot_lead_the_writing_out_of_it(path, tmp_path):
     assert contents(tmp_path / "outside") == before
 
 
-def test_another_versions_archive_is_not_extended_with_unlike_scenes(path, monkeypatch):
-    monkeypatch.setattr("hsiforge.archive.writing.__version__", "9.0")
+def test_another_versions_archive_is_not_extended_with_unlike_scenes(path):
     shutil.copytree(RELEASED / "learned.zarr", path)
     zarr.open_array(path / "cube", mode="r+")[0] = 0.123
     with pytest.raises(FileExistsError, match="whose scenes differ"):

@@ -14,7 +14,7 @@ import torch
 import hsiforge as hf
 from helpers import contents, samson
 from hsiforge.archive import layout
-from hsiforge.archive.place import Place
+from hsiforge.store.place import Folder
 
 COUNT = 150
 SLOW = {"abundances": {"iterations": 30_000}}  # so that there is time to kill a writer
@@ -57,9 +57,9 @@ def test_killed_and_resumed(path, at_once, stop):
 
 @pytest.mark.parametrize("files", [0, 1, 5, 16, 30])
 def test_a_full_disk_at_any_moment_loses_nothing(path, tmp_path, files):
-    write, written = Place.write, []
+    write, written = Folder.write, []
 
-    def filling(place, key, parts):
+    def filling(place, key, parts, durable=False):
         def cut_short():
             yield b"half"
             raise OSError(errno.ENOSPC, "No space left on device")
@@ -68,7 +68,7 @@ def test_a_full_disk_at_any_moment_loses_nothing(path, tmp_path, files):
         write(place, key, parts if len(written) <= files else cut_short())
 
     with pytest.MonkeyPatch.context() as patch, pytest.raises(OSError, match="No space"):
-        patch.setattr(Place, "write", filling)
+        patch.setattr(Folder, "write", filling)
         hf.write_archive(samson(), path, 20)
     hf.write_archive(samson(), path, 20)
     hf.write_archive(samson(), tmp_path / "whole", 20)
@@ -120,9 +120,11 @@ def test_a_scene_written_in_strips(path, monkeypatch, compress):
     wanted = recipe.scene(1)
     monkeypatch.setattr(layout, "_WHOLE_BYTES", 300_000)
     monkeypatch.setattr(layout, "_BATCH_BYTES", 300_000)
-    monkeypatch.setattr(hf.Recipe, "scenes", None)
     threads = torch.get_num_threads()
-    assert hf.write_archive(recipe, path, 2, compress=compress)[1] == wanted
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(hf.Recipe, "arrays", None)
+        archive = hf.write_archive(recipe, path, 2, compress=compress)
+    assert archive[1] == wanted
     assert torch.get_num_threads() == threads
 
 

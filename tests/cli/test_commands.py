@@ -189,7 +189,8 @@ def test_export_unmix_and_evaluate(command):
     command("export", "a.zarr", "--scene", 1, "-o", "one.img")
     scene = hf.open_archive("a.zarr")[1]
 
-    assert "--materials" in command("unmix", "one.hdr", fails=True)
+    np.save("bare.npy", scene.cube)
+    assert "--materials" in command("unmix", "bare.npy", fails=True)
     assert "reconstruction RMSE" in command(
         "unmix", "one.hdr", "--endmembers", "one_endmembers.sli"
     )
@@ -243,3 +244,18 @@ def test_bench(command):
 )
 def test_a_wrong_command_is_one_line(command, arguments, message):
     assert message in command(*arguments, fails=True)
+
+
+def test_an_archive_is_a_recipe_and_is_mended_and_exported_whole(command):
+    command(
+        "generate", "samson", "--size", 8, "--dtype", "float16", "--field", "labels", "-o", "a.zarr"
+    )
+    assert "3 scenes" in command("generate", "a.zarr", "--count", 3, "-o", "a.zarr")
+    Path("a.zarr/zarr.json").write_text("")
+    assert "--repair" in command("verify", "a.zarr", fails=True)
+    assert "all 3 scenes" in command("verify", "a.zarr", "--repair")
+    Path("a.zarr/sources/npz/c/0").unlink()
+    assert "--recipe" in command("verify", "a.zarr", "--repair", fails=True)
+    command("verify", "a.zarr", "--repair", "--recipe", "samson", "--size", 8)
+    command("export", "a.zarr", "--scene", 2, "--pixel-endmembers", "-o", "two.img")
+    assert hf.read_scene("two.hdr") == hf.open_archive("a.zarr")[2]

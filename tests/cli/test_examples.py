@@ -66,3 +66,9 @@ def test_minerals_from_reflectance(example, command):
         32,
         3,
     )
+
+
+def test_own_stage(example):
+    assert (
+        "'transmittance': [4, 198]" in example("own_stage") and Path("own-stage/scene.png").exists()
+    )

@@ -1,3 +1,5 @@
+import resource
+
 import numpy as np
 import pytest
 import rasterio
@@ -6,6 +8,7 @@ import torch
 from spectral.io import envi
 
 import hsiforge as hf
+from helpers import contents
 from hsiforge.io import read_library
 
 pytestmark = pytest.mark.filterwarnings("ignore::rasterio.errors.NotGeoreferencedWarning")
@@ -84,3 +87,139 @@ def test_single_files_read_back_whole(scene, tmp_path, name, layout):
 def test_a_format_must_fit_the_suffix(scene, tmp_path):
     with pytest.raises(ValueError, match=r"must end in \.mat"):
         hf.write_scene(scene, tmp_path / "a.tif", "palsson")
+
+
+FORMATS = [
+    ("a.npz", None),
+    ("a.mat", "hysupp"),
+    ("a.mat", "palsson"),
+    ("a.img", None),
+    ("a.tif", None),
+]
+LIBRARY = {"kind": "library", "names": ["spruce", "pine", "siderite"]}
+RECIPES = {
+    "learned": {"endmembers": {"generator": "jasper"}, "sensor": {"snr": {"min": 10, "max": 20}}},
+    "no wavelengths": {
+        "endmembers": {"generator": "urban"},
+        "abundances": {"window": {"min": 3, "max": 5}},
+    },
+    "scaled": {
+        "endmembers": LIBRARY | {"scaling": 0.3},
+        "sensor": {"stripes": 0.1, "dead_bands": 2},
+    },
+    "as many bands as materials": {"endmembers": LIBRARY, "sensor": {"bands": [500, 900, 1600]}},
+    "one of each": {
+        "size": 1,
+        "endmembers": {"kind": "library", "count": 1},
+        "sensor": {"bands": [500], "widths": 9},
+    },
+    "bright": {"endmembers": LIBRARY, "mixing": {"kind": "polynomial", "b": 10}},
+    "a long header": {
+        "endmembers": LIBRARY,
+        "sensor": {"bands": {"first": 500, "last": 2000, "count": 1100}},
+    },
+    "every kind of field": {
+        "endmembers": {"kind": "library", "count": 2, "names": LIBRARY["names"]},
+        "mixing": {"kind": "areal"},
+        "geometry": {"kind": "crater", "sun_zenith": 80},
+        "shading": {"diffuse": 0},
+        "targets": {"names": ["snow"]},
+        "view": {"bands": "landsat-8", "snr": 30},
+        "downsample": {"factor": 2},
+        "sensor": {"impulses": 0.1},
+    },
+}
+
+
+@pytest.mark.parametrize(("name", "layout"), FORMATS)
+@pytest.mark.parametrize("kind", RECIPES)
+def test_whatever_is_written_reads_back_equal(tmp_path, kind, name, layout):
+    recipe = hf.Recipe({"size": [6, 8], **RECIPES[kind]})
+    scene = recipe.scene(0, fields=[each for each in recipe.fields if each != "pixel_endmembers"])
+    files = hf.write_scene(scene, tmp_path / name, layout, pixel_endmembers=True)
+    back = hf.read_scene(tmp_path / name)
+    assert sorted(files) == sorted(tmp_path.iterdir()) and back == scene
+    torch.testing.assert_close(back.fields(), scene.fields(), rtol=0, atol=0, equal_nan=True)
+
+    files = hf.write_scene(scene, tmp_path / name, layout)
+    back = hf.read_scene(tmp_path / name)
+    assert sorted(files) == sorted(tmp_path.iterdir()) and (back == scene) != recipe.varies
+    if recipe.varies:
+        hf.write_scene(back, tmp_path / "again.npz")
+        for each in back, hf.read_scene(tmp_path / "again.npz"):
+            with pytest.raises(ValueError, match="does not hold the scene's per-pixel endmembers"):
+                each.pixel_endmembers()
+
+
+@pytest.mark.parametrize(("name", "layout"), FORMATS)
+def test_negative_endmembers_odd_names_and_values_above_two_stay(scene, tmp_path, name, layout):
+    odd = hf.Scene(
+        scene.cube * 50,
+        scene.mask,
+        scene.abundances,
+        scene.endmembers * 50 - 3,
+        None,
+        (" ", "1-a", "ü\n"),
+    )
+    hf.write_scene(odd, tmp_path / name, layout)
+    assert hf.read_scene(tmp_path / name) == odd
+    assert hf.read_scene(tmp_path / name, divisor=50).mask.equal(scene.mask)
+
+
+def test_an_export_without_its_description_invents_nothing(scene, tmp_path):
+    """As single files were written by the first release."""
+    arrays = {name: values.numpy() for name, values in scene.arrays().items()}
+    np.savez(tmp_path / "a.npz", **arrays, names=NAMES, hsiforge_version="0.2.0")
+    scipy.io.savemat(
+        tmp_path / "a.mat",
+        {"Y": arrays["cube"] * 9, "E": arrays["endmembers"].T, "hsiforge_version": "0.2.0"},
+    )
+    assert hf.read_scene(tmp_path / "a.npz").scale.equal(scene.scale)
+    assert hf.read_scene(tmp_path / "a.mat").cube.equal(scene.cube * 9)
+    for name in "a.npz", "a.mat":
+        with pytest.raises(ValueError, match="per-pixel endmembers"):
+            hf.read_scene(tmp_path / name).pixel_endmembers()
+
+
+@pytest.mark.parametrize("suffix", [".img", ".tif"])
+def test_files_of_two_exports_are_never_mixed(scene, tmp_path, suffix):
+    hf.write_scene(scene, tmp_path / f"a{suffix}")
+    for file in hf.write_scene(
+        scene.replace(scale=scene.scale * 2), tmp_path / "other" / f"a{suffix}"
+    ):
+        if "scale" in file.name:
+            file.replace(tmp_path / file.name)
+    with pytest.raises(ValueError, match="belongs to another export"):
+        hf.read_scene(tmp_path / f"a{suffix}")
+    (tmp_path / f"a_scale{suffix}").unlink()
+    with pytest.raises(FileNotFoundError, match=r"a_scale.* is missing"):
+        hf.read_scene(tmp_path / f"a{suffix}")
+
+
+@pytest.mark.parametrize("name", ["E", "GT", "endmembers"])
+@pytest.mark.parametrize("turned", [False, True])
+def test_other_programs_square_endmembers_are_turned_to_fit(tmp_path, name, turned):
+    scene = hf.Recipe({"size": 9, **RECIPES["as many bands as materials"]}).scene(0)
+    spectra = scene.endmembers.T if turned else scene.endmembers
+    np.savez(tmp_path / "a.npz", cube=scene.cube * 0.9, A=scene.abundances, **{name: spectra})
+    assert hf.read_scene(tmp_path / "a.npz", variables={"cube": "cube"}).endmembers.equal(
+        scene.endmembers
+    )
+
+
+@pytest.mark.parametrize("lacking", [1, 300, 5000, 40_000])
+@pytest.mark.parametrize(("name", "layout"), FORMATS)
+def test_a_disk_that_fills_near_the_end_leaves_the_earlier_export(
+    scene, tmp_path, name, layout, lacking
+):
+    hf.write_scene(scene, tmp_path / name, layout)
+    before, limits = contents(tmp_path), resource.getrlimit(resource.RLIMIT_FSIZE)
+    resource.setrlimit(
+        resource.RLIMIT_FSIZE, ((tmp_path / name).stat().st_size - lacking, limits[1])
+    )
+    try:
+        with pytest.raises(OSError):
+            hf.write_scene(scene.replace(cube=scene.cube + 1), tmp_path / name, layout)
+    finally:
+        resource.setrlimit(resource.RLIMIT_FSIZE, limits)
+    assert contents(tmp_path) == before and len(list(tmp_path.iterdir())) == len(before)

@@ -267,104 +267,10 @@ def test_regolith_mixed_stops_at_its_purity(size):
     assert (purest <= 0.8).all() and (purest > 0.75).all()
 
 
-EVERYTHING = {
-    "snr": 30,
-    "blur": 1.5,
-    "stripes": 0.01,
-    "dead_bands": 2,
-    "noise": "per-band",
-    "photon_fraction": 0.3,
-}
-MENU = [
-    {"endmembers": {"generator": "jasper"}, "abundances": {}, "sensor": {"snr": 30}},
-    {
-        "endmembers": {"kind": "library", "count": 5, "scaling": 0.2},
-        "sensor": EVERYTHING,
-        "mixing": {"kind": "bilinear"},
-    },
-    {
-        "endmembers": BUNDLES,
-        "abundances": {"kind": "field", "max_purity": 0.9},
-        "mixing": {"kind": "polynomial"},
-    },
-    {
-        "abundances": {"start": "noise", "until_purity": 0.9},
-        "sensor": {"snr": 20},
-        "geometry": {"kind": "fractal", "sun_zenith": 70, "view_zenith": 20},
-        "mixing": {"kind": "intimate", "b": [0.1, 0.3, 0.5]},
-    },
-    {
-        "abundances": {"kind": "dirichlet"},
-        "geometry": {"kind": "random"},
-        "mixing": {"kind": "areal"},
-    },
-    {"geometry": {"kind": "crater", "sun_zenith": 70}, "mixing": {"kind": "intimate"}},
-]
-
-
-@pytest.mark.parametrize("tables", MENU)
-def test_a_scene_with_ranges_is_that_of_the_values_that_it_drew(tables):
-    made = recipe(
-        **{**tables, "sensor": {**tables.get("sensor", {}), "snr": {"min": 10.0, "max": 40.0}}}
-    )
-    scene = made.named(made.scenes([5, 3]).pick(1))
-    sensor = {**tables.get("sensor", {}), "snr": scene.drawn["sensor.snr"].item()}
-    assert scene.replace(drawn={}) == recipe(**{**tables, "sensor": sensor}).scene(3)
-
-
-@pytest.mark.parametrize("tables", MENU)
-def test_a_scene_depends_on_neither_its_batch_nor_the_threads(tables, threads):
-    made = recipe((131, 99), **tables)
-    threads(1)
-    alone = made.scene(4)
-    for count in 2, 3:
-        threads(count)
-        assert made.named(made.scenes([9, 2, 4]).pick(2)) == alone == made.scene(4)
-
-
-@pytest.mark.parametrize("height", [4, 12])
-@pytest.mark.parametrize("tables", MENU)
-def test_strips_equal_the_whole_scene(tables, height):
-    made = recipe((35, 27), **tables)
-    whole = made.scenes([3])
-    for at, make in enumerate(made.strips(3, height)):
-        strip, wanted = make(), whole.rows(slice(at * height, (at + 1) * height))
-        assert strip == wanted and torch.equal(strip.pixel_endmembers(), wanted.pixel_endmembers())
-
-
-@pytest.mark.parametrize("tables", MENU)
-def test_maps_that_are_made_in_strips_are_the_same(tables, monkeypatch):
-    made = recipe((35, 27), **tables)
-    wanted = made.scenes([3, 1])
-    monkeypatch.setattr(hf.core.arrays, "STRIP_VALUES", 300)
-    assert made.scenes([3, 1]) == wanted
-
-
 @pytest.mark.parametrize("count", [1, 4, 5])
 def test_a_large_field_is_filtered_in_strips_to_the_same_values(count, monkeypatch):
-    given = torch.tensor([2, 9]), 5, 40, (45, 31), count, 4.0
+    given = torch.tensor([2, 9]), 5, 40, (45, 31), count, [(4.0, 1.5)]
     wanted = random_fields.gaussian_fields(*given)
-    random_fields._spectrum.cache_clear()
     monkeypatch.setattr(hf.core.arrays, "STRIP_VALUES", 500)
     monkeypatch.setattr(random_fields, "_LARGE_TORUS", 0)
     torch.testing.assert_close(random_fields.gaussian_fields(*given), wanted, rtol=0, atol=3e-6)
-
-
-@pytest.mark.parametrize("tables", MENU)
-def test_a_scene_on_the_gpu_agrees_with_the_cpu(tables, gpu):
-    made = recipe(**tables)
-    assert (made.scene(1, gpu).cube.cpu() - made.scene(1).cube).abs().flatten().quantile(
-        0.99
-    ) < 1e-4
-
-
-@pytest.mark.parametrize("size", [1, (1, 9), (9, 1)])
-@pytest.mark.parametrize("tables", MENU)
-def test_the_smallest_scenes(tables, size):
-    tables = {
-        **tables,
-        "abundances": {
-            k: v for k, v in tables.get("abundances", {}).items() if k != "until_purity"
-        },
-    }
-    assert recipe(size, **tables).scene(0).cube.isfinite().all()

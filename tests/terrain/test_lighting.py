@@ -71,7 +71,7 @@ def test_the_bowl_is_a_sphere():
 
 
 def test_fractal_ground_has_its_slope_and_its_hurst_exponent():
-    heights = relief.fractal_scenes(torch.arange(40), 0, (128, 128), 10, 0.5, 0, 0)
+    heights = relief.fractal_scenes(torch.arange(40), 0, (128, 128), [(10, 0.5, 0, 0)])
     slopes = torch.stack(torch.gradient(heights, dim=(1, 2)))[..., 1:-1, 1:-1]
     assert slopes.square().sum(0).mean().sqrt() == pytest.approx(
         math.tan(math.radians(10)), rel=0.03
@@ -82,7 +82,7 @@ def test_fractal_ground_has_its_slope_and_its_hurst_exponent():
 
 def test_craters_dig_and_cliffs_step():
     crater, cliff = (
-        relief.fractal_scenes(torch.arange(8), 0, (128, 128), 0, 0.8, *counts)
+        relief.fractal_scenes(torch.arange(8), 0, (128, 128), [(0, 0.8, *counts)])
         for counts in ((1, 0), (0, 1))
     )
     assert (crater.amin((1, 2)) < -0.6).all() and (crater.amax((1, 2)) > 0.1).all()

@@ -13,7 +13,11 @@ from hsiforge.unmix.cloud import Cloud
 from reference import unmix as reference
 
 EXTRACTORS = [unmix.nfindr, unmix.vca, unmix.nabo, unmix.sisal, unmix.spice]
-BLIND = [partial(unmix.nmf, iterations=20), partial(unmix.cnnaeu, epochs=2, patches=15)]
+# Components beyond the materials' are noise of nearly equal size, whose axes rounding turns.
+BLIND = [
+    partial(unmix.nmf, iterations=20),
+    partial(unmix.cnnaeu, epochs=2, patches=15, components=4),
+]
 
 
 def endmembers_by(method, *arguments):
@@ -52,8 +56,7 @@ def test_scale_bad_pixels_and_blocks_change_nothing_and_the_input_is_kept(method
         cube[~mask, 7] = np.nan
         kept = cube.copy()
         found = endmembers_by(method, cube, 4, 1) / scale
-        # RMSprop's first steps have the gradient's sign alone, which rounding can turn.
-        np.testing.assert_allclose(found, wanted, atol=50 if method is BLIND[1] else 20)
+        np.testing.assert_allclose(found, wanted, atol=0.1)  # of counts up to 10,000
         assert np.array_equal(cube, kept, equal_nan=True)
 
 

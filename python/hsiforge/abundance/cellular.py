@@ -1,6 +1,6 @@
 """The cellular automaton of Marrero, Douté, Plaza and Chanussot (2013)."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from functools import partial
 from typing import Any, NamedTuple
 
@@ -8,7 +8,7 @@ import torch
 from torch import Tensor
 
 from hsiforge.core import checks
-from hsiforge.core.arrays import ArrayLike, as_floats, in_kind
+from hsiforge.core.arrays import ArrayLike, as_floats, in_kind, on_device
 from hsiforge.ops import automaton as op
 from hsiforge.ops import draw
 
@@ -52,53 +52,149 @@ def automaton(
     scenes = draw.scene_indices(scene, len(flat), flat.device)
     op.check_rule(p_mix, p_exchange, window)
     rule = float(p_mix), float(p_exchange), int(window)
-    result = evolve(flat, scenes, checks.seed(seed), rule, iterations, until_purity)
+    result = evolve(
+        flat, scenes, checks.seed(seed), [Course.of(rule, iterations, until_purity, maps.shape[-1])]
+    )
     if holes is not None:
         result = result.masked_fill(holes, torch.nan)
     return in_kind(result.view(maps.shape), initial)
 
 
+class Course(NamedTuple):
+    """How one scene evolves: for `iterations`, or to a purity within that many."""
+
+    rule: Rule
+    iterations: int
+    purity: float | None
+
+    @classmethod
+    def of(
+        cls, rule: Rule, iterations: int | None, purity: float | None, materials: int
+    ) -> "Course":
+        if iterations is None:
+            iterations = ITERATIONS if purity is None else MOST_ITERATIONS
+        if purity is not None:
+            purity = checks.number("until_purity", purity, 1 / max(1, materials), 1)
+        return cls(rule, checks.integer("iterations", iterations, 0, op.MAX_STEPS), purity)
+
+
 def evolve(
-    maps: Tensor,
-    scenes: Tensor,
-    seed: int,
-    rule: Rule,
-    iterations: int | None,
-    until_purity: float | None,
-    owned: bool = False,
+    maps: Tensor, scenes: Tensor, seed: int, courses: Sequence[Course], owned: bool = False
 ) -> Tensor:
     """`automaton` for maps [N, H, W, R] known to be on the simplex, and any scene numbers.
 
-    Maps that are `owned` may be overwritten.
+    There is one course for all, or one for each. Maps that are `owned` may be overwritten.
     """
-    if iterations is None:
-        iterations = ITERATIONS if until_purity is None else MOST_ITERATIONS
-    iterations = checks.integer("iterations", iterations, 0, op.MAX_STEPS)
     values = maps.shape[:-1].numel() * max(4, maps.shape[-1])  # fewer materials are no quicker
     stride = max(4, _CELL_STEPS // max(values, 1) // 4 * 4)
-    huge = (
+    if (
         maps.is_cpu
         and maps.shape[1:].numel() > 4 * _STRIP_VALUES
         and not torch.compiler.is_compiling()
-    )
-    maps = maps.clone() if huge and not owned else maps
-    if until_purity is not None and maps.numel():
-        purity = checks.number("until_purity", until_purity, 1 / maps.shape[-1], 1)
-        search = _PuritySearch(purity, seed, rule, iterations)
-        if not huge:
-            return search.first_within(maps, scenes, 0, min(stride, _LOOK_EVERY))
-        for one, scene in zip(maps.split(1), scenes.split(1), strict=True):
-            search.reach_in_place(one, scene)
-    elif huge:
-        for step in range(0, iterations, stride := _strip_stride(rule)):
-            for rows, strip in _strips(
-                maps, scenes, seed, rule, step, min(stride, iterations - step)
-            ):
-                rows.copy_(strip)
-    else:
-        for step in range(0, max(iterations, 1), stride):
-            maps = op.automaton(maps, scenes, seed, step, min(stride, iterations - step), *rule)
+    ):
+        maps = maps if owned else maps.clone()
+        for at in range(len(maps)):
+            _evolve_in_place(maps[at, None], scenes[at, None], seed, courses[at % len(courses)])
+        return maps
+    if courses[0].purity is not None and maps.numel():
+        return _to_purity(maps, _Batch.of(scenes, seed, courses), min(stride, _LOOK_EVERY))
+    most = max(course.iterations for course in courses)
+    batch = _Batch.of(scenes, seed, courses) if len(courses) > 1 else None
+    for step in range(0, max(most, 1), stride):
+        steps = min(stride, most - step)
+        if batch is None:
+            maps = op.automaton(maps, scenes, seed, step, steps, *courses[0].rule)
+        else:
+            maps = batch.advance(maps, step, steps)
     return maps
+
+
+class _Batch(NamedTuple):
+    """Scenes that each keep to their own course."""
+
+    scenes: Tensor
+    rules: Tensor  # [N, 5] as the op takes them, from step 0 for all of a course's iterations
+    purities: Tensor
+    seed: int
+    window: int  # the widest
+
+    @classmethod
+    def of(cls, scenes: Tensor, seed: int, courses: Sequence[Course]) -> "_Batch":
+        rules = [(0, each.iterations, *op.packed_rule(*each.rule)) for each in courses]
+        purities = [each.purity or 0.0 for each in courses]
+        return cls(
+            scenes,
+            on_device(rules, torch.int64, scenes.device).expand(len(scenes), -1),
+            on_device(purities, torch.float64, scenes.device).expand(len(scenes)),
+            seed,
+            max(each.rule[2] for each in courses),
+        )
+
+    def some(self, chosen: Tensor) -> "_Batch":
+        return _Batch(self.scenes[chosen], self.rules[chosen], self.purities[chosen], *self[3:])
+
+    def advance(self, maps: Tensor, step: int | Tensor, steps: int) -> Tensor:
+        """From `step`, or each one's own; none goes past its last iteration."""
+        rules = self.rules.clone()
+        rules[:, 0] = step
+        rules[:, 1] -= step
+        return op.automaton(maps, self.scenes, self.seed, 0, steps, 0, 0, self.window, 0, rules)
+
+    def too_pure(self, maps: Tensor) -> Tensor:
+        return maps.flatten(1).amax(1) > self.purities
+
+    def refuse_hopeless(self, maps: Tensor, step: int) -> None:
+        # No step can take a material below its least abundance, and only mixing lowers any.
+        least = maps.amin(1).amin(1)
+        hopeless = (self.rules[:, 1] <= step) | (self.rules[:, 3] == 0) | self.too_pure(least)
+        if hopeless.any():
+            at = int(hopeless.nonzero()[0])
+            raise ValueError(
+                f"the purest pixel is still {float(maps[at].max()):.3g} after "
+                f"{min(step, int(self.rules[at, 1]))} iterations and does not reach "
+                f"until_purity={float(self.purities[at]):g}; start from smaller, more even regions, "
+                "or allow more mixing or iterations"
+            )
+
+
+def _to_purity(maps: Tensor, batch: _Batch, stride: int) -> Tensor:
+    """Each map at the first step that leaves no abundance above its purity. The largest never rises,
+    so strides find the last that is too pure, and then halves of one."""
+    stride = 1 << (stride.bit_length() - 1)
+    last, steps = maps.clone(), torch.zeros_like(batch.scenes)
+    waiting, step = (begun := batch.too_pure(maps)).nonzero()[:, 0], 0
+    own, maps = batch.some(waiting), maps[waiting]
+    while len(waiting):
+        later = own.advance(maps, step, stride)
+        if not (left := own.too_pure(later)).all():
+            done, left = (~left).nonzero()[:, 0], left.nonzero()[:, 0]
+            last[waiting[done]] = maps[done]
+            steps.index_fill_(0, waiting[done], step)
+            own, later, waiting = own.some(left), later[left], waiting[left]
+        maps, step = later, step + stride
+        own.refuse_hopeless(maps, step)
+    while stride := stride // 2:
+        taken = batch.too_pure(later := batch.advance(last, steps, stride))
+        last, steps = later.where(taken[:, None, None, None], last), steps + stride * taken
+    return batch.advance(last, steps, 1).where(begun[:, None, None, None], last)
+
+
+def _evolve_in_place(maps: Tensor, scene: Tensor, seed: int, course: Course) -> None:
+    """For one map with no room for a copy. On the way to a purity a stride is tried before it is
+    taken, which is soon over while the first strips are still too pure."""
+    batch, searching = _Batch.of(scene, seed, [course]), course.purity is not None
+    step, stride = 0, _strip_stride(course.rule)
+    while batch.too_pure(maps) if searching else step < course.iterations:
+        if searching and step:
+            batch.refuse_hopeless(maps, step)
+        steps = min(stride, course.iterations - step)
+        strips = partial(_strips, maps, scene, seed, course.rule, step, steps)
+        while searching and steps > 1 and not any(batch.too_pure(strip) for _, strip in strips()):
+            steps = stride = -(-steps // 4)
+            strips = partial(_strips, maps, scene, seed, course.rule, step, steps)
+        for rows, strip in strips():
+            rows.copy_(strip)
+        step += max(1, steps)
 
 
 def _strip_stride(rule: Rule) -> int:
@@ -117,62 +213,3 @@ def _strips(
         above = maps[:, top + rows - margin : top + rows].clone()
         strip = op.automaton(strip, scenes, seed, step, steps, *rule, top - lead)
         yield maps[:, top : top + rows], strip[:, lead : lead + rows]
-
-
-class _PuritySearch(NamedTuple):
-    """The largest abundance never rises, so long strides and then shorter ones find the first step
-    that leaves none above `purity`."""
-
-    purity: float
-    seed: int
-    rule: Rule
-    most: int
-
-    def first_within(self, maps: Tensor, scenes: Tensor, step: int, stride: int) -> Tensor:
-        """Each map, now at `step`, as it is at that first step."""
-        result = maps.clone()
-        waiting = self._too_pure(maps).nonzero()[:, 0]
-        maps, scenes = maps[waiting], scenes[waiting]
-        while len(waiting):
-            steps = min(stride, self.most - step)
-            later = op.automaton(maps, scenes, self.seed, step, steps, *self.rule)
-            if not (left := self._too_pure(later)).all():
-                result[waiting[~left]] = (
-                    later[~left]
-                    if steps == 1
-                    else self.first_within(maps[~left], scenes[~left], step, -(-steps // 4))
-                )
-                later, scenes, waiting = later[left], scenes[left], waiting[left]
-            maps, step = later, step + steps
-            self._refuse_hopeless(maps, step)
-        return result
-
-    def reach_in_place(self, maps: Tensor, scene: Tensor) -> None:
-        """For one map with no room for a copy. A stride is tried before it is taken, which is soon
-        over while the first strips are still too pure."""
-        step, stride, too_pure = 0, _strip_stride(self.rule), self._too_pure(maps)
-        while too_pure:
-            steps = min(stride, self.most - step)
-            strips = partial(_strips, maps, scene, self.seed, self.rule, step, steps)
-            if steps > 1 and not any(self._too_pure(strip) for _, strip in strips()):
-                stride = -(-steps // 4)
-                continue
-            for rows, strip in strips():
-                rows.copy_(strip)
-            step += steps
-            if too_pure := self._too_pure(maps):
-                self._refuse_hopeless(maps, step)
-
-    def _too_pure(self, maps: Tensor) -> Tensor:
-        return maps.flatten(1).amax(1).double() > self.purity
-
-    def _refuse_hopeless(self, maps: Tensor, step: int) -> None:
-        # No step can take a material below its least abundance, and only mixing lowers any.
-        if len(maps) and (
-            step == self.most or self.rule[0] == 0 or self._too_pure(maps.amin(1).amin(1)).any()
-        ):
-            raise ValueError(
-                f"the purest pixel is still {float(maps.max()):.3g} after {step} iterations and "
-                f"does not reach until_purity={self.purity:g}; start from smaller, more even "
-                "regions, or allow more mixing or iterations"
-            )

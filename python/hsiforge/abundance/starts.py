@@ -8,7 +8,7 @@ from torch import Tensor
 
 from hsiforge import runtime
 from hsiforge.core import checks
-from hsiforge.core.arrays import row_spans
+from hsiforge.core.arrays import on_device, row_spans
 from hsiforge.ops import draw
 from hsiforge.ops import voronoi as op
 
@@ -31,7 +31,11 @@ def voronoi(
     would not get two regions.
     """
     keys = _keys(scene, seed, device, size, materials)
-    return voronoi_scenes(*keys, region_size)[0]
+    if region_size is None:
+        region_size = fitting_region_size(*keys[2:])
+    return voronoi_scenes(*keys, [checks.integer("region_size", region_size, 1, checks.MAX_SIDE)])[
+        0
+    ]
 
 
 def noise(
@@ -59,27 +63,61 @@ def fitting_region_size(size: tuple[int, int], materials: int) -> int:
 
 
 def voronoi_scenes(
-    scenes: Tensor, seed: int, size: tuple[int, int], materials: int, region_size: int | None
+    scenes: Tensor,
+    seed: int,
+    size: tuple[int, int],
+    materials: int,
+    region_sizes: Sequence[int],
+    proportions: Tensor | None = None,
 ) -> Tensor:
-    if region_size is None:
-        region_size = fitting_region_size(size, materials)
-    square = checks.integer("region_size", region_size, 1, checks.MAX_SIDE)
-    tops, lefts = (torch.arange(0, side, square, device=scenes.device) for side in size)
-    grid = len(tops), len(lefts)
-    along_y, along_x, order = draw.uniform(scenes, seed, draw.Stream.SITES, 3, *grid).unbind(1)
-    rows = tops[:, None] + draw.below(along_y, (size[0] - tops).clamp(max=square)[:, None])
-    columns = lefts + draw.below(along_x, (size[1] - lefts).clamp(max=square))
-    # Dealt like cards, from a player who changes with the scene.
-    dealt = order.flatten(1).argsort(stable=True) + scenes[:, None]
-    sites = torch.stack([rows, columns, dealt.view(len(scenes), *grid) % materials], -1)
-    return op.voronoi(sites, *size, materials, square)
+    """With one region size for all scenes, or one for each. `proportions` is [N, R]."""
+    device, least = scenes.device, min(region_sizes)
+    grids = [(square, *(-(-side // square) for side in size)) for square in region_sizes]
+    square, down, across = on_device(grids, torch.int64, device)[..., None].unbind(1)
+    grid = [-(-side // least) for side in size]
+    cells, count = torch.arange(math.prod(grid), device=device), down * across
+    draws = draw.uniform(scenes, seed, draw.Stream.SITES, 3, len(cells))
+    if (
+        len(region_sizes) > 1
+    ):  # a scene with fewer sites has its three runs of draws closer together
+        runs = torch.arange(3, device=device)[:, None] * count[..., None] + cells
+        draws = draws.flatten(1).gather(1, runs.flatten(1)).view(draws.shape)
+        draws = draws.masked_fill((cells >= count)[:, None], 2)
+    along_y, along_x, order = draws.unbind(1)
+    tops, lefts = cells // across * square, cells % across * square
+    rows = tops + draw.below(along_y, (size[0] - tops).minimum(square))
+    columns = lefts + draw.below(along_x, (size[1] - lefts).minimum(square))
+    places = order.argsort(stable=True)
+    if proportions is None:  # dealt like cards, from a player who changes with the scene
+        dealt = (places + scenes[:, None]) % materials
+    else:  # at even steps from a random start, so that each share is met to within a region
+        start = draw.uniform(scenes, seed, draw.Stream.START, 1)
+        dealt = _by_proportion((places + start.double()) / count, proportions)
+    sites = torch.stack([rows, columns, dealt], -1).view(len(scenes), *grid, 3)
+    return op.voronoi(sites, *size, materials, least, square[:, 0] if len(square) > 1 else None)
 
 
-def noise_scenes(scenes: Tensor, seed: int, size: tuple[int, int], materials: int) -> Tensor:
+def noise_scenes(
+    scenes: Tensor,
+    seed: int,
+    size: tuple[int, int],
+    materials: int,
+    proportions: Tensor | None = None,
+) -> Tensor:
     pure = torch.eye(materials, dtype=torch.float32, device=scenes.device)
     maps = pure.new_empty(len(scenes), *size, materials)
     for rows in row_spans(size[0], maps[:, 0].numel()):
         shape, first = (rows.stop - rows.start, size[1]), rows.start * size[1]
         ranks = draw.uniform(scenes, seed, draw.Stream.START, *shape, first=first)
-        maps[:, rows] = pure[draw.below(ranks, materials)]
+        if proportions is None:
+            maps[:, rows] = pure[draw.below(ranks, materials)]
+        else:
+            maps[:, rows] = pure[_by_proportion(ranks.flatten(1), proportions).view(ranks.shape)]
     return maps
+
+
+def _by_proportion(ranks: Tensor, proportions: Tensor) -> Tensor:
+    """The material [N, K] in whose share of the way from 0 to 1 each rank lies."""
+    ends = proportions.double().cumsum(1)
+    ends = (ends / ends[:, -1:])[:, :-1].contiguous()
+    return torch.searchsorted(ends, ranks.double().contiguous(), right=True)

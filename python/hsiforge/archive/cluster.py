@@ -5,9 +5,11 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import Any
 
+from hsiforge import runtime
 from hsiforge.archive.filling import Filler
 from hsiforge.archive.reading import Archive
 from hsiforge.core.arrays import Values
+from hsiforge.stages.stage import Stage, register
 from hsiforge.version import __version__
 
 _MOST_BATCHES = 32  # in a task: some seconds of work, to outweigh opening the archive
@@ -32,14 +34,19 @@ def connected(scheduler: Any) -> Iterator[Any]:
 
 
 def fill(
-    client: Any, archive: Archive, batches: Values, device: str, show: Callable[[int], object]
+    client: Any,
+    archive: Archive,
+    stages: list[type[Stage]],
+    batches: Values,
+    device: str,
+    show: Callable[[int], object],
 ) -> None:
     """Dask runs a lost worker's tasks again elsewhere, which writes the same bytes."""
     from distributed import as_completed
 
     size = max(1, min(_MOST_BATCHES, len(batches) // 64))
     groups = (batches[at : at + size].tolist() for at in range(0, len(batches), size))
-    job = archive.place.location, archive.attributes["identity"], __version__, device
+    job = archive.place.location, archive.header.fingerprint, __version__, stages, device
     running, done = as_completed(loop=client.loop), 0
     try:
         while True:
@@ -53,7 +60,14 @@ def fill(
         client.cancel(list(running.futures))
 
 
-def _fill_here(location: str, identity: str, version: str, device: str, batches: list[int]) -> int:
+def _fill_here(
+    location: str,
+    fingerprint: str,
+    version: str,
+    stages: list[type[Stage]],
+    device: str,
+    batches: list[int],
+) -> int:
     if version != __version__:
         raise ValueError(f"a worker has hsiforge {__version__}, not {version}")
     try:
@@ -62,7 +76,9 @@ def _fill_here(location: str, identity: str, version: str, device: str, batches:
         raise FileNotFoundError(
             f"a worker cannot see {location}; use a shared disk or a URL"
         ) from None
-    if archive.attributes["identity"] != identity:
+    if archive.header.fingerprint != fingerprint:
         raise ValueError(f"a worker sees another archive at {location}")
-    Filler(archive, archive.recipe, device).fill(batches, len(batches))
+    for stage in stages:  # those that Dask sent by value were never defined here
+        register(stage)
+    Filler(archive, archive.recipe, runtime.usable_device(device)).fill(batches, len(batches))
     return len(batches)

@@ -16,11 +16,11 @@ from torch import Tensor
 from hsiforge.archive import layout
 from hsiforge.archive.reading import Archive
 from hsiforge.core.arrays import Values
-from hsiforge.core.scene import IMAGE, Scene
 from hsiforge.recipe import Recipe
-from hsiforge.recipe.pipeline import ROW_MULTIPLE
+from hsiforge.store.header import FINISHED, damaged, length_of
 
-Strips = list[Callable[[], Scene]]
+Arrays = dict[str, Tensor]
+Strips = list[Callable[[], Arrays]]
 
 _MOST_WORKERS = 8
 
@@ -30,20 +30,23 @@ class Filler:
 
     def __init__(self, archive: Archive, recipe: Recipe, device: str | torch.device) -> None:
         self._archive, self._recipe, self._device = archive, recipe, device
-        cube = archive.arrays["cube"]
-        if cube.shape[1:] != (*recipe.size, recipe.bands) or any(
-            array.scenes != cube.scenes for array in archive.arrays.values()
-        ):
-            raise ValueError(f"{archive.place.name} is damaged: its arrays do not fit its recipe")
-        self.step = cube.scenes
-        self._images = {
-            name for name in archive.arrays if layout.STORED_AXES.get(name, ())[:2] == IMAGE
+        self._names, height = archive.options.names(recipe), recipe.size[0]
+        if archive.arrays["cube"].shape[1:] != (
+            *recipe.size,
+            recipe.bands,
+        ) or archive.arrays.keys() != set(self._names):
+            raise damaged(archive.place, "its arrays do not fit its recipe")
+        archive.place.guard = archive.check_current
+        self._step = archive.flags.scenes
+        # How many of the scene's rows one of each image's covers.
+        self._factors = {
+            name: height // archive.arrays[name].shape[1]
+            for name, f in archive.fields.items()
+            if f.has_rows
         }
-        cuts = (archive.arrays[name].rows for name in self._images)
+        cuts = (archive.arrays[name].rows * factor for name, factor in self._factors.items())
         usual = layout.division(recipe, archive.options)[1]
-        self._height = math.lcm(ROW_MULTIPLE, usual, *cuts) if usual < recipe.size[0] else usual
-        # Where one file holds several batches' flags, they can be set by one process only.
-        self.shareable = archive.flags.scenes == self.step
+        self._height = math.lcm(recipe.row_multiple, usual, *cuts) if usual < height else usual
 
     def fill(
         self,
@@ -56,48 +59,62 @@ class Filler:
         whole = self._height >= self._recipe.size[0]
         with _workers(count if whole else _MOST_WORKERS) as run:
             if whole:
-                jobs = (partial(self._make_batch, first) for first in batches)
-                for done, first in enumerate(run(jobs), 1):
-                    self._finish(first)
+                for done, _ in enumerate(
+                    run(partial(self._make_batch, first) for first in batches), 1
+                ):
                     show(done)
                 return
             for done, first in enumerate(batches, 1):
-                strips = (prepared or {}).pop(first, None) or self._recipe.strips(
-                    first, self._height, self._device
+                strips = (prepared or {}).pop(first, None) or self._recipe.array_strips(
+                    first, self._height, self._device, self._names
                 )
-                deque(
-                    run(
-                        partial(self._store, make, first, at * self._height)
-                        for at, make in enumerate(strips)
-                    ),
-                    0,
+                jobs = (
+                    partial(self._store, make, first, at * self._height)
+                    for at, make in enumerate(strips)
                 )
-                del strips  # and with them the scene's maps, before the next are made
-                self._finish(first)
+                deque(run(jobs), 0)
+                del strips, jobs  # and with them the scene's maps, before the next are made
+                self._finish(first, 1)
                 show(done)
 
-    def _scenes(self, first: int) -> range:
-        return range(first, min(len(self._archive), first + self.step))
+    def _make_batch(self, first: int) -> None:
+        if first + self._step <= len(self._archive):
+            return self._make(range(first, first + self._step))
+        # The last batch's files depend on the count, which another job may be raising.
+        with self._archive.place.locked():
+            count = length_of(self._archive.header.current().descriptions[FINISHED])
+            self._make(range(first, min(count, first + self._step)))
 
-    def _make_batch(self, first: int) -> int:
-        self._store(partial(self._recipe.scenes, self._scenes(first), self._device), first, 0)
-        return first
+    def _make(self, scenes: range) -> None:
+        self._store(
+            partial(self._recipe.arrays, scenes, self._device, fields=self._names), scenes.start, 0
+        )
+        self._finish(scenes.start, len(scenes))
 
-    def _store(self, make: Callable[[], Scene], first: int, top: int) -> None:
-        arrays = self._archive.arrays
-        fields = layout.fields_of(make(), layout.PIXEL_ENDMEMBERS in arrays)
-        if arrays["cube"].dtype == np.float16:  # torch converts ten times as fast as NumPy
-            fields |= {
-                name: _halved(fields[name]) for name in fields if arrays[name].dtype == np.float16
-            }
-        for name, values in _on_host(fields).items():
-            if top == 0 or name in self._images:
-                arrays[name].write(values, first, top)
+    def _store(self, make: Callable[[], Arrays], first: int, top: int) -> None:
+        arrays, made = self._archive.arrays, make()
+        for name, values in made.items():
+            stored, lead = arrays[name], 2 if name in self._factors else 1
+            if values.shape[lead:] != stored.shape[lead:]:
+                raise ValueError(
+                    f"the {name} of scene {first} is {list(values.shape[1:])}, "
+                    f"unlike the archive's {list(stored.shape[1:])}"
+                )
+            if stored.dtype == np.float16:  # torch converts ten times as fast as NumPy
+                made[name] = _halved(values)
+        on_host = _on_host(made)
+        if self._archive.place.path is None:  # a disk checks at every file
+            self._archive.check_current()
+        chunks = {
+            name: arrays[name].write(values, first, top // self._factors.get(name, 1))
+            for name, values in on_host.items()
+            if top == 0 or name in self._factors
+        }
+        if self._archive.packs is not None:
+            self._archive.packs.write(first, on_host, chunks)
 
-    def _finish(self, first: int) -> None:
-        flags, place = self._archive.flags_around(first), first % self._archive.flags.scenes
-        flags[place : place + len(self._scenes(first))] = True
-        self._archive.flags.write(flags, first - place)
+    def _finish(self, first: int, count: int) -> None:
+        self._archive.flags.write(np.ones(count, bool), first)
 
 
 def _halved(values: Tensor) -> Tensor:

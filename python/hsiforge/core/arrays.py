@@ -1,5 +1,6 @@
 """Lets functions take NumPy arrays or tensors, without copying, and answer in kind."""
 
+from collections.abc import Sequence
 from types import SimpleNamespace
 from typing import Any, TypeAlias
 
@@ -69,6 +70,13 @@ def as_floats(**arrays: object) -> list[Tensor]:
         tensor.to(dtype) if isinstance(value, Tensor) else tensor.to(device, dtype)
         for tensor, value in zip(tensors, arrays.values(), strict=True)
     ]
+
+
+def on_device(values: Sequence[Any] | Values, dtype: torch.dtype, device: torch.device) -> Tensor:
+    """Settings as a tensor, without waiting for a GPU."""
+    # Through NumPy, which reads a list several times as fast.
+    tensor = torch.from_numpy(np.array(values)).to(dtype)
+    return tensor if device.type == "cpu" else tensor.pin_memory().to(device, non_blocking=True)
 
 
 def device_of(*values: object) -> torch.device:

@@ -1,34 +1,25 @@
 """A scene and its truth."""
 
 import dataclasses
-from collections.abc import Callable, Sequence
+import math
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
-from functools import partial
-from operator import itemgetter, methodcaller
-from typing import Any, Self
+from typing import TYPE_CHECKING, Any, Self
 
 import torch
 from torch import Tensor
 
-from hsiforge.runtime import usable_device
-
-IMAGE = ("y", "x")
-
-# The axes of each array that a scene may hold, after those of the batch.
-AXES: dict[str, tuple[str, ...]] = {
-    "cube": (*IMAGE, "band"),
-    "abundances": (*IMAGE, "material"),
-    "endmembers": ("material", "band"),
-    "mask": IMAGE,
-    "scale": (*IMAGE, "material"),
-    "library_rows": ("material",),
-    "albedos": ("material", "band"),
-    "incidence": IMAGE,
-    "emergence": IMAGE,
-    "azimuth": IMAGE,
-    "gain": ("x", "band"),
-    "noise_sigma": ("band",),
-}
+from hsiforge.core import checks
+from hsiforge.core.fields import PIXEL_ENDMEMBERS, STANDARD, USUAL, Field
+from hsiforge.core.pixel_endmembers import (
+    ALL,
+    Held,
+    MissingTruthError,
+    PixelEndmembers,
+    Shared,
+    parts_of,
+)
+from hsiforge.runtime import isolated, usable_device
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -63,8 +54,21 @@ class Scene:
     """[..., B]: the root mean square of the noise that was added."""
     drawn: dict[str, Tensor] = field(default_factory=dict)
     """The value that each range of the recipe took, by setting."""
-    variability: Callable[[], Tensor] | None = None
-    """Makes the per-pixel endmembers where they are more than `endmembers` times `scale`."""
+    variability: PixelEndmembers | None = None
+    """The per-pixel endmembers, where they are more than `endmembers` times `scale`."""
+    extra: dict[str, Tensor] = field(default_factory=dict)
+    """Further arrays that stages wrote or that were asked for. Each is an attribute too."""
+    declared: Mapping[str, Field] = field(default_factory=dict)
+    """The axes and unit of each of those."""
+
+    @classmethod
+    def of(cls, arrays: Mapping[str, Tensor], declared: Mapping[str, Field], **more: Any) -> Self:
+        """From arrays by name; `declared` describes those that are not standard."""
+        extra = {name: arrays[name] for name in arrays if name not in STANDARD}
+        if (held := arrays.get(PIXEL_ENDMEMBERS)) is not None:
+            more["variability"] = Held(held.reshape(-1, *held.shape[-4:]))
+        more |= {name: arrays[name] for name in arrays if name in USUAL}
+        return cls(**more, extra=extra, declared={name: declared[name] for name in extra})
 
     @property
     def materials(self) -> int | None:
@@ -73,50 +77,64 @@ class Scene:
             return self.endmembers.shape[-2]
         return None if self.abundances is None else self.abundances.shape[-1]
 
+    @isolated
     def pixel_endmembers(self) -> Tensor:
         """Each pixel's own endmembers [..., H, W, R, B], made anew on each call.
 
-        Under linear mixing, the abundances mix them into the noiseless cube.
+        Under linear mixing, the abundances mix them into the noiseless cube. Raises ValueError if the
+        scene's file left them out, or if they can no longer be made as they were.
         """
-        if self.variability is not None:
-            return self.variability()
-        if self.endmembers is None:
-            raise ValueError("this scene has no endmembers")
-        shared = self.endmembers[..., None, None, :, :]
-        if self.scale is not None:
-            return shared * self.scale[..., None]
-        return shared.expand(*self.cube.shape[:-1], -1, -1)
+        values = self._pixel_endmembers().whole().to(self.cube.device)
+        return values.view(*self.cube.shape[:-3], *values.shape[1:])
 
     def arrays(self) -> dict[str, Tensor]:
         """The cube and the truth that it has, by name."""
-        return {name: value for name in AXES if (value := getattr(self, name)) is not None}
+        usual = {name: value for name in USUAL if (value := getattr(self, name)) is not None}
+        return usual | self.extra
 
     def fields(self) -> dict[str, Tensor]:
         """The arrays and the drawn values: all that differs from scene to scene."""
         return self.arrays() | self.drawn
 
-    def replace(self, **changes: Any) -> Self:
-        return dataclasses.replace(self, **changes)
+    def describe(self, name: str) -> Field:
+        """The axes and unit of one of its arrays."""
+        return STANDARD.get(name) or self.declared[name]
 
-    def variability_after(self, change: Callable[[Tensor], Tensor]) -> Callable[[], Tensor] | None:
-        """`variability` followed by `change`; still lazy, and still fit to pickle."""
-        return self.variability and partial(_apply, change, self.variability)
+    def replace(self, **changes: Any) -> Self:
+        extra = {name: changes.pop(name) for name in self.extra if name in changes}
+        return dataclasses.replace(self, **{"extra": self.extra | extra, **changes})
+
+    def named_from(self, pool: Sequence[str] | None) -> Self:
+        """One scene, under the names of the spectra that it drew from those."""
+        if pool is None or self.library_rows is None or self.names is None:
+            return self
+        rows = zip(self.library_rows.tolist(), self.names, strict=True)
+        return self.replace(names=tuple(name if row < 0 else pool[row] for row, name in rows))
 
     def pick(self, index: int) -> Self:
         """One scene of a batch, sharing its memory."""
+        if self.cube.ndim < 4:
+            raise ValueError("this is one scene, not a batch to pick from")
+        index, inner = checks.index(index, len(self.cube)), math.prod(self.cube.shape[1:-3])
+        scenes = slice(index * inner, (index + 1) * inner)
         return self.replace(
             **{name: value[index] for name, value in self.arrays().items()},
             drawn={name: value[index] for name, value in self.drawn.items()},
-            variability=self.variability_after(itemgetter(index)),
+            variability=self.variability and self.variability.cut(scenes, ALL),
         )
 
     def rows(self, rows: slice) -> Self:
         """A strip of the image, sharing its memory."""
-        lead = (slice(None),) * (self.cube.ndim - 3)
-        return self.replace(
-            **{name: value[*lead, rows] for name, value in self.arrays().items() if has_rows(name)},
-            variability=self.variability_after(itemgetter((*lead, rows))),
-        )
+        lead, height = self.cube.ndim - 3, self.cube.shape[-3]
+        cut = {
+            name: value[*[ALL] * lead, rows_of(name, rows, height, value.shape[lead])]
+            for name, value in self.arrays().items()
+            if self.describe(name).has_rows
+        }
+        variability = self.variability
+        if variability is not None and rows.step not in (None, 1):
+            variability = Held(variability.whole())
+        return self.replace(**cut, variability=variability and variability.cut(ALL, rows))
 
     def to(self, device: str | torch.device) -> Self:
         """With its arrays on that device."""
@@ -124,9 +142,9 @@ class Scene:
         return self.replace(
             **{name: value.to(where) for name, value in self.arrays().items()},
             drawn={name: value.to(where) for name, value in self.drawn.items()},
-            variability=self.variability_after(methodcaller("to", where)),
         )
 
+    @isolated
     def __eq__(self, other: object) -> bool:
         if not isinstance(other, Scene):
             return NotImplemented
@@ -137,40 +155,63 @@ class Scene:
             self.names == other.names
             and mine.keys() == theirs.keys()
             and all(_same(mine[name], theirs[name]) for name in mine)
+            and (self.variability is other.variability or self._varies_like(other))
         )
+
+    if not TYPE_CHECKING:  # a checker would take any misspelt attribute for one of these
+
+        def __getattr__(self, name):
+            try:
+                return vars(self)["extra"][name]
+            except KeyError:
+                raise AttributeError(f"this scene has no {name!r}") from None
 
     def __repr__(self) -> str:
         shapes = ", ".join(f"{name}={list(value.shape)}" for name, value in self.arrays().items())
         return f"Scene({shapes}, names={self.names})"
 
+    def _pixel_endmembers(self) -> PixelEndmembers:
+        if self.variability is not None:
+            return self.variability
+        if self.endmembers is None:
+            raise MissingTruthError("this scene has no endmembers")
+        *lead, height, width, _ = self.cube.shape
+        shape = self.endmembers.shape[-2:]
+        scale = None if self.scale is None else self.scale.reshape(-1, height, width, shape[0])
+        return Shared(
+            self.endmembers.expand(*lead, *shape).reshape(-1, *shape), scale, (height, width)
+        )
 
-def concatenate(batches: Sequence[Scene]) -> Scene:
-    """Batches of like scenes as one batch."""
-    first = batches[0]
-    if len(batches) == 1:
-        return first
-    makers = [batch.variability for batch in batches if batch.variability]
-    return first.replace(
-        **{name: torch.cat([getattr(b, name) for b in batches]) for name in first.arrays()},
-        drawn={name: torch.cat([b.drawn[name] for b in batches]) for name in first.drawn},
-        variability=partial(_concatenate, makers) if makers else None,
-    )
+    def _varies_like(self, other: "Scene") -> bool:
+        """Two scenes that both lack their per-pixel endmembers do."""
+        *lead, height, width, bands = self.cube.shape
+        sources: list[PixelEndmembers | None] = []
+        for scene in self, other:
+            try:
+                sources.append(scene._pixel_endmembers().settled())
+            except MissingTruthError:
+                sources.append(None)
+        mine, theirs = sources
+        if mine is None or theirs is None:
+            return mine is theirs
+        parts = parts_of((math.prod(lead), height, width, self.materials or 1, bands))
+        return all(_same(mine.cut(*each).whole(), theirs.cut(*each).whole()) for each in parts)
 
 
-def has_rows(name: str) -> bool:
-    return AXES.get(name, ())[:2] == IMAGE
+def rows_of(name: str, rows: slice, height: int, own_height: int) -> slice:
+    """Those rows of an image of `height`, in an array that may be on a coarser grid."""
+    if own_height == height:
+        return rows
+    factor, (top, bottom, step) = height // own_height, rows.indices(height)
+    if top % factor or bottom % factor or step != 1:
+        raise ValueError(
+            f"a row of {name} covers {factor}, so rows must begin and end at multiples of that"
+        )
+    return slice(top // factor, bottom // factor)
 
 
 def default_names(materials: int) -> tuple[str, ...]:
     return tuple(f"material {number}" for number in range(materials))
-
-
-def _apply(change: Callable[[Tensor], Tensor], make: Callable[[], Tensor]) -> Tensor:
-    return change(make())
-
-
-def _concatenate(makers: Sequence[Callable[[], Tensor]]) -> Tensor:
-    return torch.cat([make() for make in makers])
 
 
 def _same(first: Tensor | None, second: Tensor | None) -> bool:

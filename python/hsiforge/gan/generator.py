@@ -1,11 +1,9 @@
 """A trained generator: samples endmembers and renders scenes through the fused kernel."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
-from functools import cached_property, lru_cache, partial
+from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple
 
-import numpy as np
 import torch
 from torch import Tensor
 
@@ -14,14 +12,12 @@ from hsiforge.core import checks, storage
 from hsiforge.core.arrays import ArrayLike, as_tensor
 from hsiforge.core.scene import Scene
 from hsiforge.gan import files
-from hsiforge.ops import draw, render, scale
+from hsiforge.gan.rendering import Controls, Rendered, moments, samples
+from hsiforge.ops import draw, render
 from hsiforge.ops.mix import mix
-from hsiforge.sensor.noise import linear_power, scene_mean, sigma_at
+from hsiforge.sensor.noise import scene_mean, sigma_at
 
-MEAN_SAMPLES = 8192
 MAX_TEXTURE = 100.0
-_CPU = torch.device("cpu")
-_MEAN_SCENE = checks.MAX_SCENE_INDEX  # keeps the mean's draws apart from those that users ask for
 
 
 class Scale(NamedTuple):
@@ -100,20 +96,19 @@ class Generator:
         seed: int = 0,
     ) -> Tensor:
         """Independent spectra [count, B] of one material, given by number or name."""
-        if isinstance(material, str):
-            material = self.names.index(checks.one_of("material", material, self.names))
-        material = checks.integer("material", material, 0, self.materials - 1)
+        material = self._number_of(material)
         checks.integer("count", count, 0, checks.MAX_SIDE**2)
-        return self._sample(
-            material, count, *self._controls(truncation, min_purity), seed, material
-        )
+        controls = self._controls(truncation, min_purity)
+        return samples(self, material, count, *controls, checks.seed(seed), material)
 
     @runtime.isolated
     def endmembers(
         self, truncation: float | None = None, min_purity: float | None = None
     ) -> Tensor:
         """The true endmembers [R, B]: each material's mean over many samples."""
-        return _moments(self, *self._controls(truncation, min_purity), _CPU)[0].clone()
+        return moments(self, *self._controls(truncation, min_purity), torch.device("cpu"))[
+            0
+        ].clone()
 
     @runtime.isolated
     def render(
@@ -144,65 +139,59 @@ class Generator:
             )
         checks.simplex("abundances", maps)
         scenes = draw.scene_indices(scene, maps.shape[:-3].numel(), maps.device)
-        settings = truncation, min_purity, scale, texture, snr
-        rendered = self.render_scenes(maps, scenes, seed, *settings)
-        return rendered.replace(
-            mask=~mix(maps.detach(), maps.new_ones(self.materials, 1))[..., 0].isnan()
+        *batch, height, width, materials = maps.shape
+        flat = maps.view(len(scenes), height, width, materials)
+        rendered = self.rendered(flat, scenes, seed, [(truncation, min_purity, texture)], scale)
+        sigma = None
+        if snr is not None:
+            sigma = sigma_at([snr], scene_mean(rendered.power(flat)))[:, None].repeat(1, self.bands)
+        return Scene(
+            cube=rendered.mixed(flat, self.bands, sigma).view(*maps.shape[:-1], self.bands),
+            mask=~mix(maps.detach(), maps.new_ones(self.materials, 1))[..., 0].isnan(),
+            abundances=maps,
+            endmembers=rendered.means().view(*batch, materials, self.bands),
+            wavelengths=None if self.wavelengths is None else self.wavelengths.clone(),
+            names=self.names,
+            scale=None if rendered.scale is None else rendered.scale.view(maps.shape),
+            noise_sigma=None if sigma is None else sigma.view(*batch, self.bands),
+            variability=rendered,
         )
 
-    def render_scenes(
+    def rendered(
         self,
         maps: Tensor,
         scenes: Tensor,
         seed: int,
-        truncation: float | None,
-        min_purity: float | None,
+        controls: Sequence[tuple[float | None, float | None, float]],
         scaled: bool,
-        texture: float,
-        snr: float | Tensor | None,
         first_row: int = 0,
-        power: Tensor | None = None,
-    ) -> Scene:
-        """`render` for float32 maps known to be on the simplex, and any scene numbers.
+    ) -> Rendered:
+        """The per-pixel endmembers on float32 maps [N, H, W, R], which may be a strip from `first_row`.
 
-        The maps may be a strip from `first_row` of larger scenes, whose mean `pixel_power` is given.
+        `controls` holds a truncation, a minimum purity and a texture for all scenes, or for each.
         """
-        controls = self._controls(truncation, min_purity)
-        *batch, height, width, materials = maps.shape
-        flat = maps.reshape(len(scenes), height, width, materials)
-        weights, patch, lattices = _on_device(
-            self, maps.device, checks.number("texture", texture, 0, MAX_TEXTURE)
-        )
-        factors = scale.scale(flat, *patch) if patch and scaled else None
-        means, products = _moments(self, *controls, maps.device)
-        sigma = None
-        if snr is not None:
-            if power is None:
-                power = scene_mean(
-                    linear_power(flat if factors is None else flat * factors, products)
-                )
-            sigma = sigma_at(snr, power)[:, None].repeat(1, self.bands)
-        draws = checks.seed(seed), *controls
-        rest = scenes, lattices, weights, height, width, *draws, self.widths, self.slopes, first_row
-        return Scene(
-            cube=render.render(flat, factors, sigma, *rest).view(*maps.shape[:-1], self.bands),
-            mask=maps.new_ones(maps.shape[:-1], dtype=torch.bool),
-            abundances=maps,
-            endmembers=means.repeat(*batch, 1, 1),
-            wavelengths=self.wavelengths,
-            names=self.names,
-            scale=None if factors is None else factors.view(maps.shape),
-            noise_sigma=None if sigma is None else sigma.view(*batch, self.bands),
-            variability=partial(_pixel_endmembers, (*maps.shape, self.bands), factors, rest),
-        )
+        settled = [
+            Controls(
+                *self._controls(truncation, purity),
+                checks.number("texture", texture, 0, MAX_TEXTURE),
+            )
+            for truncation, purity, texture in controls
+        ]
+        return Rendered.of(self, maps, scenes, checks.seed(seed), settled, scaled, first_row)
 
-    def pixel_power(
-        self, maps: Tensor, truncation: float | None, min_purity: float | None, scaled: bool
-    ) -> Tensor:
-        """The expected mean squared value [N, H, W, 1] of a render on maps [N, H, W, R]."""
-        patch = _on_device(self, maps.device, 0)[1] if scaled else None
-        products = _moments(self, *self._controls(truncation, min_purity), maps.device)[1]
-        return linear_power(maps * scale.scale(maps, *patch) if patch else maps, products)
+    def subset(self, materials: Sequence[int | str]) -> "Generator":
+        """With only these materials, given by number or name, in this order."""
+        kept = [self._number_of(material) for material in materials]
+        if len(set(kept)) != len(kept):
+            raise ValueError(f"materials must all differ, not {list(materials)}")
+        return replace(
+            self,
+            layers=[(weight[kept], bias[kept]) for weight, bias in self.layers],
+            names=tuple(self.names[at] for at in kept),
+            scale=self.scale
+            and Scale(self.scale.control[kept][:, kept][..., kept], self.scale.warp[kept]),
+            texture=self.texture and Texture(*(part[kept] for part in self.texture)),
+        )
 
     def save(self, path: storage.PathLike) -> None:
         """Writes a safetensors file, replacing any at `path` once the new one is whole."""
@@ -248,9 +237,13 @@ class Generator:
                 tensors |= {f"{name}.{key}": part for key, part in parts._asdict().items()}
         return tensors
 
-    @cached_property
-    def _weights(self) -> Tensor:
-        return render.pack_weights(self.layers)
+    def _number_of(self, material: int | str) -> int:
+        if isinstance(material, str):
+            known = [name.casefold() for name in self.names]
+            if material not in self.names and material.casefold() in known:
+                return known.index(material.casefold())
+            return self.names.index(checks.one_of("material", material, self.names))
+        return checks.integer("material", material, 0, self.materials - 1)
 
     def _controls(self, truncation: float | None, min_purity: float | None) -> tuple[float, float]:
         return (
@@ -259,48 +252,3 @@ class Generator:
                 "min_purity", self.min_purity if min_purity is None else min_purity, 0, 1
             ),
         )
-
-    def _sample(
-        self, material: int, count: int, truncation: float, min_purity: float, seed: int, scene: int
-    ) -> Tensor:
-        rows = -(-count // checks.MAX_SIDE)
-        size = rows, -(-count // max(rows, 1))
-        inputs = None, None, None, torch.tensor([scene]), None, self._weights[material, None]
-        settings = checks.seed(seed), truncation, min_purity, self.widths, self.slopes
-        return render.render(*inputs, *size, *settings).view(-1, self.bands)[:count]
-
-
-def _pixel_endmembers(shape: Sequence[int], factors: Tensor | None, rest: Sequence[Any]) -> Tensor:
-    return render.render(None, factors, None, *rest).view(shape)
-
-
-@lru_cache(maxsize=1024)
-def _moments(
-    generator: Generator, truncation: float, min_purity: float, device: torch.device
-) -> tuple[Tensor, Tensor]:
-    """The mean spectra [R, B], and the expected mean products of two spectra [R, R]."""
-    if device != _CPU:
-        on_host = _moments(generator, truncation, min_purity, _CPU)
-        return on_host[0].to(device), on_host[1].to(device)
-    means, powers = [], []
-    for material in range(generator.materials):
-        samples = generator._sample(material, MEAN_SAMPLES, truncation, min_purity, 0, _MEAN_SCENE)
-        # NumPy, because its sums do not depend on the number of threads.
-        means.append(samples.numpy().mean(0, dtype=np.float64))
-        powers.append(samples.square_().numpy().mean())
-    products = np.einsum("ib,jb->ij", means, means) / generator.bands
-    np.fill_diagonal(products, powers)
-    return torch.tensor(np.array(means)).float(), torch.tensor(products).float()
-
-
-@lru_cache(maxsize=64)
-def _on_device(
-    generator: Generator, device: torch.device, texture: float
-) -> tuple[Tensor, list[Tensor] | None, Tensor | None]:
-    """The packed weights, the scale's patch and the packed texture."""
-    patch = None if generator.scale is None else [part.to(device) for part in generator.scale]
-    lattices = None
-    if generator.texture and texture:
-        spacing = (generator.texture.spacing * texture).clamp(min=0.1)
-        lattices = render.pack_texture(spacing, generator.texture.variance).to(device)
-    return generator._weights.to(device), patch, lattices

@@ -82,7 +82,10 @@ def train(
             show(epoch)
         trainer.adopt_average()
         generator = Generator(
-            **model.export(), names=names, wavelengths=real.wavelengths, training=record
+            **model.export(),
+            names=names,
+            wavelengths=None if real.wavelengths is None else real.wavelengths.clone(),
+            training=record,
         )
         if isinstance(model, DefaultModel):
             generator = texture.fit(spread.restrained(generator, pixels), pixels, model)

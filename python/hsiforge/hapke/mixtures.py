@@ -67,12 +67,14 @@ def mixture_terms(
     for index, name in enumerate(_PHOTOMETRY, len(geometry.values())):
         if isinstance(parameters[index], int | float):
             continue
-        values = _per_material(name, parameters[index], shares)
-        # Rounding must not carry a mean outside its range, where it would be NaN.
-        parameters[index] = mix(shares, values[:, None])[..., 0].clamp(
-            values.detach().min(), values.detach().max()
-        )
+        parameters[index] = mean_by_share(shares, _per_material(name, parameters[index], shares))
     return model.terms_for(shares, parameters, year, radiance_factor)
+
+
+def mean_by_share(shares: Tensor, values: Tensor) -> Tensor:
+    """Of values [R], or [..., R] as `mix` takes them, under shares [..., R]."""
+    # Rounding must not carry a mean outside its range, where it would be NaN.
+    return mix(shares, values[..., None])[..., 0].clamp(*values.detach().aminmax(dim=-1))
 
 
 def each_reflectance(albedos: Tensor, terms: Tensor, year: int) -> Tensor:

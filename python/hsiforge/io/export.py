@@ -1,6 +1,6 @@
 """Writes a scene and its truth in other programs' formats."""
 
-import logging
+import contextlib
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
@@ -9,16 +9,16 @@ import numpy as np
 
 from hsiforge.core import checks, storage
 from hsiforge.core.arrays import Values
-from hsiforge.core.scene import AXES, Scene, default_names, has_rows
+from hsiforge.core.fields import PIXEL_ENDMEMBERS, STANDARD, Field
+from hsiforge.core.scene import Scene, default_names
+from hsiforge.io import matlab
 from hsiforge.io.image_writer import header_text, image_files, write_image
+from hsiforge.io.manifest import VARIABLE, Manifest, beside, is_image, manifest_file
 from hsiforge.io.tables import write_csv
 from hsiforge.version import __version__
 
-_log = logging.getLogger("hsiforge")
-
 SUFFIXES = {"envi": ".img", "geotiff": ".tif", "npz": ".npz", "hysupp": ".mat", "palsson": ".mat"}
 _SYNONYMS = {".hdr": ".img", ".dat": ".img", ".tiff": ".tif"}
-_MOST_MATLAB_BYTES = 2**31 - 2**12  # in one variable of a version 5 file
 
 
 def format_of(path: storage.PathLike, format: str | None) -> str:
@@ -33,49 +33,62 @@ def format_of(path: storage.PathLike, format: str | None) -> str:
     return chosen
 
 
-def scene_files(scene: Scene, path: storage.PathLike, format: str | None = None) -> list[Path]:
+def scene_files(
+    scene: Scene, path: storage.PathLike, format: str | None = None, pixel_endmembers: bool = False
+) -> list[Path]:
     """All that `write_scene` writes."""
-    main, kind = _main_file(path), format_of(path, format)
-    if kind not in ("envi", "geotiff"):
+    main = _main_file(path)
+    if format_of(path, format) not in ("envi", "geotiff"):
         return [main]
-    files = [file for name in _images(scene) for file in image_files(_beside(main, name))]
-    if scene.endmembers is not None:
-        suffixes = (".sli", ".hdr") if kind == "envi" else (".csv",)
-        files += [_beside(main, "endmembers").with_suffix(suffix) for suffix in suffixes]
-    return files
+    return _image_files(
+        main,
+        [*map(scene.describe, scene.arrays()), *[STANDARD[PIXEL_ENDMEMBERS]] * pixel_endmembers],
+    )
 
 
-def write_scene(scene: Scene, path: storage.PathLike, format: str | None = None) -> list[Path]:
+def write_scene(
+    scene: Scene,
+    path: storage.PathLike,
+    format: str | None = None,
+    *,
+    pixel_endmembers: bool = False,
+) -> list[Path]:
     """Writes one scene as "envi", "geotiff", "npz", or MATLAB in the layout of "hysupp" or "palsson",
-    and gives its files. Any that exist are replaced, once all the new ones are whole."""
+    and gives its files. Any that exist are replaced, once all the new ones are whole.
+
+    `read_scene` gives the same scene back. Per-pixel endmembers are R times the cube, and are left out
+    unless asked for.
+    """
     checks.shape("the cube of one scene", scene.cube, "height", "width", "bands")
     main, kind = _main_file(path), format_of(path, format)
-    arrays: dict[str, Any] = {
-        name: value.detach().cpu().numpy() for name, value in scene.fields().items()
-    }
+    tensors = scene.arrays() | (
+        {PIXEL_ENDMEMBERS: scene.pixel_endmembers()} if pixel_endmembers else {}
+    )
+    arrays: dict[str, Any] = {name: value.detach().cpu().numpy() for name, value in tensors.items()}
+    as_images = kind in ("envi", "geotiff")
+    held = [name for name in arrays if as_images and not is_image(scene.describe(name))]
+    manifest = Manifest.of(scene, arrays, held)
     names = scene.names or default_names(scene.materials or 0)
-    wavelengths = None if scene.wavelengths is None else scene.wavelengths.numpy()
-    labels: dict[str, Any] = {"hsiforge_version": __version__}
+    wavelengths = None if manifest.wavelengths is None else np.array(manifest.wavelengths)
+    labels: dict[str, Any] = {"hsiforge_version": __version__, VARIABLE: manifest.text(arrays)}
     labels |= {} if wavelengths is None else {"wavelengths": wavelengths}
+    files, earlier = scene_files(scene, path, format, pixel_endmembers), _earlier_files(main)
     with storage.replacing_together(main.parent) as folder:
         file = folder / main.name
-        if kind == "npz":
+        if as_images:
+            _write_images(file, arrays, manifest, names, wavelengths)
+            manifest_file(file).write_text(labels[VARIABLE], encoding="ascii")
+        elif kind == "npz":
             with file.open("wb") as opened:
-                np.savez(opened, **arrays, **labels, names=np.array(names, str))
-        elif kind in ("hysupp", "palsson"):
-            _write_matlab(file, (_hysupp if kind == "hysupp" else _palsson)(arrays, names) | labels)
+                np.savez(opened, **arrays, **manifest.drawn, **labels, names=np.array(names, str))  # type: ignore[arg-type]
         else:
-            for name in _images(scene):
-                image = np.atleast_3d(arrays[name])
-                bands = {"band": None, "material": names}.get(AXES[name][-1], [name])
-                centres = wavelengths if name == "cube" else None
-                write_image(_beside(file, name), image, wavelengths=centres, names=bands)
-            if "endmembers" in arrays:
-                target = _beside(file, "endmembers").with_suffix(
-                    ".sli" if kind == "envi" else ".csv"
-                )
-                write_spectra(target, arrays["endmembers"], names, wavelengths)
-    return scene_files(scene, path, format)
+            matlab.write(
+                file,
+                (matlab.hysupp if kind == "hysupp" else matlab.palsson)(arrays, names) | labels,
+            )
+    for stale in set(earlier) - set(files):  # another scene's truth must not lie beside this cube
+        stale.unlink(missing_ok=True)
+    return files
 
 
 def write_spectra(
@@ -100,44 +113,47 @@ def _main_file(path: storage.PathLike) -> Path:
     return main.with_suffix(".img") if main.suffix.lower() == ".hdr" else main
 
 
-def _beside(main: Path, name: str) -> Path:
-    return main if name == "cube" else main.with_name(f"{main.stem}_{name}{main.suffix}")
+def _spectra_file(main: Path) -> Path:
+    is_envi = len(image_files(main)) > 1
+    return beside(main, "endmembers").with_suffix(".sli" if is_envi else ".csv")
 
 
-def _images(scene: Scene) -> list[str]:
-    return [name for name in scene.arrays() if has_rows(name)]
+def _image_files(main: Path, fields: Sequence[Field]) -> list[Path]:
+    files = [
+        file for each in fields if is_image(each) for file in image_files(beside(main, each.name))
+    ]
+    if any(field.name == "endmembers" for field in fields):
+        files.append(spectra := _spectra_file(main))
+        files += [spectra.with_suffix(".hdr")] * (spectra.suffix == ".sli")
+    return [*files, manifest_file(main)]
 
 
-def _hysupp(arrays: dict[str, Values], names: Sequence[str]) -> dict[str, Any]:
-    height, width, bands = arrays["cube"].shape
-    variables = {"Y": arrays["cube"].reshape(-1, bands).T, "H": height, "W": width, "L": bands}
-    variables |= {"N": height * width, "p": len(names), "labels": np.array(names, str)}
-    if "abundances" in arrays:
-        variables["A"] = arrays["abundances"].reshape(height * width, -1).T
+def _earlier_files(main: Path) -> list[Path]:
+    """Those of the export that is being replaced."""
+    with contextlib.suppress(ValueError):
+        if earlier := Manifest.beside(main):
+            return _image_files(main, list(earlier.fields.values()))
+    return []
+
+
+def _write_images(
+    main: Path,
+    arrays: dict[str, Values],
+    manifest: Manifest,
+    names: Sequence[str],
+    wavelengths: Values | None,
+) -> None:
+    for name, field in manifest.fields.items():
+        if is_image(field):
+            image, layers = arrays[name].reshape(*arrays[name].shape[:2], -1), field.axes[2:]
+            centres = {("band",): wavelengths, ("view_band",): arrays.get("view_wavelengths")}
+            write_image(
+                beside(main, name),
+                image,
+                dtype=np.float32 if np.can_cast(image.dtype, np.float32) else np.float64,
+                wavelengths=centres.get(layers),  # type: ignore[arg-type]
+                names={(): [name], ("material",): names}.get(layers),
+                stamp=manifest.stamp,
+            )
     if "endmembers" in arrays:
-        if (lowest := arrays["endmembers"].min()) < 0:
-            _log.warning("HySUPP refuses negative endmembers, so values down to %.2g are 0", lowest)
-        variables["E"] = arrays["endmembers"].clip(min=0).T
-    return variables | {"mask": arrays["mask"]}
-
-
-def _palsson(arrays: dict[str, Values], names: Sequence[str]) -> dict[str, Any]:
-    height, width, bands = arrays["cube"].shape
-    variables = {"Y": arrays["cube"].T.reshape(bands, -1), "lines": height, "cols": width}
-    variables |= {"names": np.array(names, str), "mask": arrays["mask"]}
-    truth = {"S_GT": "abundances", "GT": "endmembers"}
-    return variables | {key: arrays[name] for key, name in truth.items() if name in arrays}
-
-
-def _write_matlab(path: Path, variables: dict[str, Any]) -> None:
-    from scipy.io import savemat
-
-    if variables["Y"].size * 8 > _MOST_MATLAB_BYTES:
-        raise ValueError("the cube is over the 2 GB that a MATLAB file holds; use envi or npz")
-    # Both layouts' readers expect doubles, as MATLAB writes them.
-    doubles = {
-        name: value.astype(np.float64)
-        for name, value in variables.items()
-        if isinstance(value, np.ndarray) and value.dtype.kind == "f"
-    }
-    savemat(path, variables | doubles, appendmat=False)
+        write_spectra(_spectra_file(main), arrays["endmembers"], names, wavelengths)

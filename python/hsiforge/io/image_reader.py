@@ -13,6 +13,7 @@ from hsiforge.core.arrays import Values
 from hsiforge.io.layouts import without_fill
 from hsiforge.io.wavelengths import in_nanometres
 
+STAMP = "hsiforge_export"  # the tag of an image that hsiforge exported
 _DRIVERS = ["ENVI", "GTiff", "PDS", "ISIS3"]  # not VRT and the like, which can open other files
 _ENVI_SUFFIXES = ("", ".img", ".dat", ".raw", ".bsq", ".bil", ".bip", ".bin")
 
@@ -59,8 +60,13 @@ class Raster:
         listed = self._listed("bbl")
         return np.ones(self.shape[2], bool) if listed is None else listed != 0
 
-    def read(self, first: int = 0, last: int | None = None) -> Values:
-        """Rows [first, last) as floats [rows, W, B], with NaN for no data."""
+    @property
+    def stamp(self) -> str | None:
+        """An export's, unless another program has since made counts of it."""
+        return self._envi.get(STAMP) if np.dtype(self.dataset.dtypes[0]).kind == "f" else None
+
+    def stored(self, first: int = 0, last: int | None = None) -> Values:
+        """Rows [first, last) as the file has them, [rows, W, B]."""
         import rasterio
 
         window = (
@@ -68,9 +74,13 @@ class Raster:
             (0, self.shape[1]),
         )
         try:
-            stored = np.moveaxis(self.dataset.read(window=window), 0, -1)
+            return np.moveaxis(self.dataset.read(window=window), 0, -1)
         except rasterio.RasterioIOError as error:
             raise ValueError(f"{self.path} is damaged: {error.__cause__ or error}") from None
+
+    def read(self, first: int = 0, last: int | None = None) -> Values:
+        """Those rows as floats, with NaN for no data."""
+        stored = self.stored(first, last)
         values = without_fill(stored)
         values[stored == self.dataset.nodata] = np.nan
         if set(self.dataset.scales) != {1} or any(self.dataset.offsets):

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Callable, Mapping, Sequence
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -15,6 +16,7 @@ _FILL = 1e30  # values this large in size stand for no data
 CUBE = ("y", "v", "cube", "data", "x", "hsi", "img", "image")
 ABUNDANCES = ("s_gt", "a", "abundances", "a_true", "xt", "s")
 ENDMEMBERS = ("gt", "m", "e", "endmembers", "m_true", "e_true")
+_IN_ROWS = ("gt", "endmembers")
 WAVELENGTHS = ("wavelengths", "wavelength", "wavlen", "wl", "wvl", "lambda")
 NAMES = ("names", "labels", "label", "cood")
 _KEPT_BANDS = ("slctbnds", "slectbands")  # counted from 1
@@ -24,8 +26,8 @@ SIZES = (("h", "w"), ("nrow", "ncol"), ("lines", "cols"), ("rows", "cols"), ("he
 class Variables:
     """One file's variables. Names match in any letter case."""
 
-    def __init__(self, source: str, values: Mapping[str, Any]) -> None:
-        self.source, self.values = source, values
+    def __init__(self, source: str, values: Mapping[str, Any], image: Path | None = None) -> None:
+        self.source, self.values, self.image = source, values, image
         self._cube: Values | None = None
         self.arrays: dict[str, Values] = {
             name: value
@@ -134,7 +136,11 @@ class Variables:
             raise ValueError(
                 f"{given} {list(found.shape)} cannot be endmembers of {bands} bands in {self.source}"
             )
-        return found if found is None or found.shape[0] != bands else found.T
+        if found is None or found.shape[0] != bands:
+            return found
+        # Where both axes are as long, the name tells: MATLAB's M and E hold spectra in columns.
+        in_rows = found.shape[1] == bands and any(found is each for each in self.named(_IN_ROWS))
+        return found if in_rows else found.T
 
     def wavelengths(self, bands: int) -> Values | None:
         for listed in self.named(WAVELENGTHS):

@@ -71,6 +71,19 @@ def best_explaining(cube: Values, readings: list[Values]) -> Values:
     return readings[best if misfits[best] < _CLEARLY * misfits[0] else 0]
 
 
+def best_oriented(cube: Values, abundances: Values, endmembers: Values) -> Values:
+    """Square endmembers as they are, unless they fit the cube clearly better turned over."""
+
+    def misfit(spectra: Values) -> float:
+        model, seen = (abundances @ spectra).astype(np.float64), cube.astype(np.float64)
+        cosines = (model * seen).sum(-1) / np.sqrt(
+            (model * model).sum(-1) * (seen * seen).sum(-1) + 1e-300
+        )
+        return float(np.nansum(1 - cosines))
+
+    return endmembers.T if misfit(endmembers.T) < _CLEARLY * misfit(endmembers) else endmembers
+
+
 def has_spectra_first(cube: Values) -> bool:
     """Whether a few patterns explain the first axis clearly better than the last, as they do spectra."""
 

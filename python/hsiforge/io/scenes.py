@@ -13,6 +13,7 @@ from hsiforge.core import checks, storage
 from hsiforge.core.arrays import ArrayLike, Values
 from hsiforge.core.scene import Scene
 from hsiforge.io import pixel_order
+from hsiforge.io.exported import exported_scene, is_export, left_out
 from hsiforge.io.layouts import BRIGHTEST, Variables, are_counts, without_fill
 from hsiforge.io.variables import ARRAY_SUFFIXES, open_variables
 from hsiforge.io.wavelengths import given_wavelengths, in_nanometres
@@ -46,7 +47,45 @@ def read_scene(
         checks.one_of("a key of variables", k, _PARTS): v for k, v in (variables or {}).items()
     }
     main = _open(path)
-    other = main if truth is None else _open(truth)
+    own = exported_scene(main)
+    if (
+        own is None
+        or truth
+        or given
+        or order
+        or divisor not in (None, 1)
+        or (size and checks.size(size) != own.mask.shape)
+    ):
+        other = main if truth is None else _open(truth)
+        stated = 1.0 if divisor is None and is_export(main) else divisor
+        scene = _interpreted(main, other, given, size, order, stated, wavelengths)
+        if own is not None and own.mask.shape == scene.mask.shape:
+            scene = scene.replace(mask=scene.mask & own.mask)
+        if is_export(main) or is_export(other):
+            scene = scene.replace(variability=left_out(f"{main.source}, read with these options,"))
+    elif wavelengths is None:
+        scene = own
+    else:
+        scene = own.replace(wavelengths=_wavelengths(wavelengths, own.cube.shape[-1]))
+    if names is None:
+        return scene
+    if isinstance(names, str) or len(names) != scene.materials:
+        raise ValueError(
+            f"names must list the scene's {scene.materials or 0} materials, not {names!r}"
+        )
+    return scene.replace(names=tuple(names))
+
+
+def _interpreted(
+    main: Variables,
+    other: Variables,
+    given: Mapping[str, str],
+    size: int | Sequence[int] | None,
+    order: str | None,
+    divisor: float | None,
+    wavelengths: object,
+) -> Scene:
+    """The cube of `main` and the truth of `other`, from what their variables suggest."""
     stated = checks.size(size) if size is not None else main.size() or other.size()
 
     cube = main.cube(given.get("cube"))
@@ -66,7 +105,9 @@ def read_scene(
         abundances = _on_simplex(_aligned(abundances, cube, other, order))
     materials = None if abundances is None else abundances.shape[-1]
     endmembers = other.endmembers(materials, cube.shape[-1], given.get("endmembers"))
-    if truth is not None and abundances is None and endmembers is None:
+    if endmembers is not None and abundances is not None and materials == cube.shape[-1]:
+        endmembers = pixel_order.best_oriented(cube, abundances, endmembers)
+    if other is not main and abundances is None and endmembers is None:
         raise ValueError(
             f"{other.source} holds no truth for a cube {list(cube.shape)}; it has {other.listing()}"
         )
@@ -87,14 +128,12 @@ def read_scene(
     if endmembers is not None:
         materials = len(endmembers)
         endmembers = endmembers / divisor if np.nanmax(endmembers) > BRIGHTEST else endmembers
-    if names is not None and (isinstance(names, str) or len(names) != materials):
-        raise ValueError(f"names must list the scene's {materials or 0} materials, not {names!r}")
 
     usable = np.isfinite(cube).all(-1)
     if abundances is not None:
         usable &= np.isfinite(abundances).all(-1)
-    for stored in main.named(["mask"]):
-        if np.shape(stored) == usable.shape and np.isin(stored, (0, 1)).all() and _is_export(main):
+    for stored in main.named(["mask"]):  # others' masks may mean the opposite
+        if np.shape(stored) == usable.shape and np.isin(stored, (0, 1)).all() and is_export(main):
             usable &= stored != 0
     return Scene(
         cube=_tensor(cube),
@@ -102,7 +141,7 @@ def read_scene(
         abundances=None if abundances is None else _tensor(abundances),
         endmembers=None if endmembers is None else _tensor(endmembers),
         wavelengths=centres,
-        names=other.names(materials or 0) if names is None else tuple(names),
+        names=other.names(materials or 0),
     )
 
 
@@ -117,11 +156,6 @@ def read_abundances(
     if maps.ndim == 2:
         maps = _unflatten(maps, file, checks.size(size) if size else file.size(), order)
     return _tensor(_on_simplex(maps))
-
-
-def _is_export(file: Variables) -> bool:
-    """Others' masks may mean the opposite."""
-    return bool(file.named(["hsiforge_version"]))
 
 
 def _open(path: storage.PathLike) -> Variables:

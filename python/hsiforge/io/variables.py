@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from hsiforge.core.checks import MAX_VALUES
-from hsiforge.io.image_reader import open_raster
+from hsiforge.io.image_reader import STAMP, open_raster
 from hsiforge.io.layouts import Variables
 
 ARRAY_SUFFIXES = (".mat", ".npy", ".npz")
@@ -31,7 +31,9 @@ def open_variables(path: Path) -> Variables:
             values["names"] = list(raster.dataset.descriptions)  # of materials, in a map of truth
         if wavelengths is not None:
             values["wavelengths"] = wavelengths[good]
-    return Variables(str(path), values)
+        if raster.stamp is not None:
+            values[STAMP] = raster.stamp
+    return Variables(str(path), values, raster.path)
 
 
 def _read_arrays(path: Path) -> dict[str, Any]:

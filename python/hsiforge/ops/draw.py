@@ -31,6 +31,11 @@ class Stream(IntEnum):
     DEAD_BANDS = 29
     RANGES = 30
     VCA = 31
+    TARGETS = 32
+    VARIATION = 33
+    CORRELATED_NOISE = 34
+    IMPULSES = 35
+    OWN = 255  # users' stages, each under its own seed
     DIRICHLET = 256  # and one more for each material
 
 

@@ -112,9 +112,9 @@ def _run(
     first_row: int = 0,
     controls: Tensor | None = None,
 ) -> Tensor:
-    inputs = abundances, scale, sigma, scenes, texture, weights
-    settings: Any = height, width, seed, truncation, min_purity, widths, slopes
-    out = new_output(weights, _shape(*inputs, *settings, first_row, controls))
+    inputs = abundances, scale, sigma, scenes, texture, weights, height, width, seed
+    shape = _shape(*inputs, truncation, min_purity, widths, slopes, first_row, controls)
+    out = new_output(weights, shape)
     if out.numel():
         unused = [0] * (MAX_LAYERS - len(slopes))
         native.launch(

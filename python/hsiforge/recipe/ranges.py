@@ -1,7 +1,7 @@
 """Settings given as {min = ..., max = ...}, which take a new value in each scene."""
 
 import zlib
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 import torch
@@ -12,17 +12,6 @@ from hsiforge.ops import draw
 # Few enough that what a value costs to prepare, such as a generator's mean, is found in a cache.
 LEVELS = 256
 
-# These fix the shapes of the arrays, or how files are read.
-_FIXED = (
-    "size",
-    "seed",
-    "abundances.size",
-    "endmembers.count",
-    "geometry.bands",
-    "geometry.spacing",
-    "sensor.bands",
-    "sensor.widths",
-)
 _ODD = ("abundances.window",)
 
 
@@ -52,9 +41,35 @@ def filled(settings: Any, value_of: Callable[[str, Range], Any], name: str = "")
     return settings
 
 
+def names_in(settings: Any) -> list[str]:
+    """The dotted name of each range."""
+    names: list[str] = []
+    filled(settings, lambda name, _: names.append(name))
+    return sorted(names)
+
+
+def place_of(settings: Any, name: str) -> tuple[Any, str | int]:
+    """The table or list that holds a dotted name, and the key in it."""
+    *outer, last = (int(step) if step.isdigit() else step for step in name.split("."))
+    for step in outer:
+        settings = settings[step]
+    return settings, last
+
+
+def with_value(holder: Any, path: Sequence[str], value: object) -> Any:
+    """A copy of a stage, or of a table or list in it, with that value at the end of the path."""
+    if not path:
+        return value
+    key, *rest = path
+    if isinstance(holder, list):
+        at = int(key)
+        return [*holder[:at], with_value(holder[at], rest, value), *holder[at + 1 :]]
+    if isinstance(holder, dict):
+        return holder | {key: with_value(holder[key], rest, value)}
+    return holder.model_copy(update={key: with_value(getattr(holder, key), rest, value)})
+
+
 def _checked(name: str, table: dict[str, Any]) -> Range:
-    if any(f"{name}.".startswith(f"{fixed}.") for fixed in _FIXED):
-        raise ValueError(f"{name} must be the same in every scene, so it cannot be a range")
     if table.keys() != {"min", "max"} or not all(
         type(end) in (int, float) for end in table.values()
     ):

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 import torch
 
-from hsiforge.core.arrays import ArrayLike, Floats, as_floats, as_tensor, in_kind
+from hsiforge.core.arrays import ArrayLike, Floats, Values, as_floats, as_tensor, in_kind
 from hsiforge.ops.mix import mix
 
 SIGMAS_PER_FWHM = 2 * math.sqrt(2 * math.log(2))
@@ -29,15 +29,8 @@ def resample(
 
 def responses(wavelengths: ArrayLike, centres: ArrayLike, widths: ArrayLike | None) -> Floats:
     """The weight [B, bands] of each wavelength, in any order, in each new band."""
-    source, middles = _positive("wavelengths", wavelengths), _positive("centres", centres)
-    if widths is None and len(middles) < 2:
-        raise ValueError("a single band needs a width")
-    full = _nearest_gap(middles) if widths is None else _positive("widths", widths)
-    if len(full) not in (1, len(middles)) or not full.all():
-        raise ValueError(f"widths must be one positive number or {len(middles)}, one for each band")
-    offsets = source[:, None] - middles
-    usual_gap = np.median(_nearest_gap(source)) if len(source) > 1 else 0
-    blind = np.abs(offsets).min(0) > np.maximum(full / 2, usual_gap)
+    source, middles, full, usual_gap = _layout(wavelengths, centres, widths)
+    offsets, blind = source[:, None] - middles, ~covered(wavelengths, centres, widths)
     if blind.any():
         raise ValueError(
             f"the band at {middles[blind][0]:g} nm lies outside the spectra, which run from "
@@ -49,6 +42,25 @@ def responses(wavelengths: ArrayLike, centres: ArrayLike, widths: ArrayLike | No
     return weights / weights.sum(0)
 
 
+def covered(wavelengths: ArrayLike, centres: ArrayLike, widths: ArrayLike | None) -> Values:
+    """Whether each new band has a wavelength near it."""
+    source, middles, full, usual_gap = _layout(wavelengths, centres, widths)
+    return np.abs(source[:, None] - middles).min(0) <= np.maximum(full / 2, usual_gap)
+
+
+def _layout(
+    wavelengths: ArrayLike, centres: ArrayLike, widths: ArrayLike | None
+) -> tuple[Floats, Floats, Floats, float]:
+    """Those three checked, and the usual gap between the wavelengths."""
+    source, middles = _positive("wavelengths", wavelengths), _positive("centres", centres)
+    if widths is None and len(middles) < 2:
+        raise ValueError("a single band needs a width")
+    full = nearest_gap(middles) if widths is None else _positive("widths", widths)
+    if len(full) not in (1, len(middles)) or not full.all():
+        raise ValueError(f"widths must be one positive number or {len(middles)}, one for each band")
+    return source, middles, full, float(np.median(nearest_gap(source))) if len(source) > 1 else 0
+
+
 def _positive(name: str, values: ArrayLike) -> Floats:
     array = np.atleast_1d(as_tensor(name, values).cpu().double().numpy())
     if array.ndim != 1 or not array.size or not (np.isfinite(array) & (array > 0)).all():
@@ -56,7 +68,7 @@ def _positive(name: str, values: ArrayLike) -> Floats:
     return array
 
 
-def _nearest_gap(values: Floats) -> Floats:
+def nearest_gap(values: Floats) -> Floats:
     order = np.argsort(values)
     gaps = np.diff(values[order], prepend=-np.inf, append=np.inf)
     return np.minimum(gaps[:-1], gaps[1:])[np.argsort(order)]

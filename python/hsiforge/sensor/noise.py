@@ -1,6 +1,5 @@
 """Noise at a given signal-to-noise ratio."""
 
-import math
 from collections.abc import Callable, Iterable, Sequence
 from functools import reduce
 from typing import NamedTuple
@@ -9,6 +8,7 @@ import torch
 from torch import Tensor
 
 from hsiforge.core import checks
+from hsiforge.core.arrays import on_device
 from hsiforge.ops.mix import mix, mix_transposed
 from hsiforge.ops.noise import add_noise_
 
@@ -48,14 +48,15 @@ def linear_power(weights: Tensor, products: Tensor) -> Tensor:
     return mix_transposed(mix(weights, products), weights[..., None, :])
 
 
-def sigma_at(snr: float | Tensor, power: Tensor) -> Tensor:
-    """The standard deviation of noise `snr` dB below mean squared values [N, ...]. A tensor holds a
-    ratio for each scene."""
-    ratios = snr.tolist() if isinstance(snr, Tensor) else [snr]
-    factors = [10 ** (-checks.number("snr", each, *SNR_LIMITS) / 10) for each in ratios]
-    if not isinstance(snr, Tensor):
+def sigma_at(snrs: Sequence[float], power: Tensor) -> Tensor:
+    """The standard deviation of noise below mean squared values [N, ...], by one ratio in dB for all
+    scenes or one for each."""
+    factors = [10 ** (-checks.number("snr", each, *SNR_LIMITS) / 10) for each in snrs]
+    if len(factors) == 1:
         return torch.sqrt(power * factors[0])
-    return torch.sqrt(power * power.new_tensor(factors).view(-1, *[1] * (power.ndim - 1)))
+    return torch.sqrt(
+        power * on_device(factors, power.dtype, power.device).view(-1, *[1] * (power.ndim - 1))
+    )
 
 
 class Levels(NamedTuple):
@@ -75,39 +76,18 @@ def levels_of(strips: Iterable[Tensor], per_band: bool, with_signal: bool) -> Le
     return Levels(_means(torch.cat(powers, 1)), _means(torch.cat(signals, 1)) if signals else None)
 
 
-def add_noise(
+def add_white_noise(
     cube: Tensor,
     levels: Levels,
     scenes: Tensor,
     seed: int,
-    snr: float | Sequence[float] | Tensor,
-    photon_fraction: float = 0.0,
-    alive: Tensor | None = None,
+    snrs: Sequence[float],
     first_row: int = 0,
 ) -> Tensor:
-    """Adds noise in place to cubes [N, H, W, B], or to a strip of them, and gives its root mean
-    square [N, B].
-
-    The ratio holds over the whole cube or in each band, as its `levels` are. `photon_fraction`
-    of the variance is in proportion to each value. Bands that are not `alive` [N, B] get none.
-    """
-    count, bands, per_band = len(cube), cube.shape[-1], levels.power.shape[1] > 1
-    if isinstance(snr, Sequence):
-        if len(snr) != bands:
-            raise ValueError(f"snr has {len(snr)} values but the scene has {bands} bands")
-        sigma = levels.power.sqrt() * cube.new_tensor([10 ** (-each / 20) for each in snr])
-    else:
-        sigma = sigma_at(snr, levels.power).expand(count, bands).contiguous()
-    if alive is not None:
-        sigma = sigma * alive
-    if levels.signal is None:
-        add_noise_(cube, sigma, None, scenes, seed, first_row)
-        return sigma
-    signal = levels.signal.clamp(min=1e-20)
-    level = signal if per_band else scene_mean(signal).view(count, 1)
-    floor, photon = sigma * math.sqrt(1 - photon_fraction), sigma * sigma * photon_fraction / level
-    add_noise_(cube, floor, photon, scenes, seed, first_row)
-    return torch.sqrt(floor * floor + photon * signal)
+    """Adds it in place to cubes [N, H, W, B], or to a strip of them, and gives its level [N, B]."""
+    sigma = sigma_at(snrs, levels.power).expand(len(cube), cube.shape[-1]).contiguous()
+    add_noise_(cube, sigma, None, scenes, seed, first_row)
+    return sigma
 
 
 def _means(values: Tensor) -> Tensor:

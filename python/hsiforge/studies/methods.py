@@ -1,16 +1,13 @@
 """Whole unmixing methods by name: the built-in ones, and users' own functions."""
 
-import importlib
 import inspect
-import runpy
-import sys
 from collections.abc import Callable
 from functools import partial
-from pathlib import Path
 from typing import Any, TypeAlias
 
 from hsiforge import unmix
-from hsiforge.core import checks, storage
+from hsiforge.core import checks
+from hsiforge.core.modules import imported
 from hsiforge.core.scene import Scene
 from hsiforge.unmix import Unmixing
 
@@ -88,14 +85,6 @@ def _run_own(function: Callable[..., Any], scene: Scene, materials: int, seed: i
 
 def _imported(spec: str) -> Callable[..., Any]:
     source, _, name = spec.rpartition(":")
-    file = storage.existing_file(source) if source.endswith(".py") else None
-    # As `python file.py` or `python -m` would, so that it finds the modules beside it.
-    if (folder := str(file.resolve().parent if file else Path.cwd())) not in sys.path:
-        sys.path.insert(0, folder)
-    try:
-        members = runpy.run_path(str(file)) if file else vars(importlib.import_module(source))
-    except Exception as error:
-        raise ValueError(f"{source} cannot be imported: {type(error).__name__}: {error}") from error
-    if not callable(function := members.get(name)):
+    if not callable(function := imported(source).get(name)):
         raise ValueError(f"{source} has no function {name!r}")
     return function

@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Sequence
-from functools import lru_cache, partial
 
 import numpy as np
 import torch
@@ -10,7 +9,7 @@ from torch import Tensor
 
 from hsiforge import random_fields, runtime
 from hsiforge.core import checks
-from hsiforge.core.arrays import row_spans
+from hsiforge.core.arrays import on_device, row_spans
 from hsiforge.ops import draw
 
 MAX_FEATURES = 1000
@@ -39,18 +38,22 @@ def fractal_scenes(
     scenes: Tensor,
     seed: int,
     size: tuple[int, int],
-    slope: float,
-    hurst: float,
-    craters: int,
-    cliffs: int,
+    settings: Sequence[tuple[float, float, int, int]],
 ) -> Tensor:
-    """Terrain [N, H, W] whose root mean square slope is `slope` degrees before the craters and
-    cliffs; `hurst` near 1 is smooth and near 0 jagged."""
-    spectrum = _fractal_spectrum(size, hurst)
+    """Terrain [N, H, W], from a slope, a Hurst exponent and numbers of craters and cliffs, for all
+    scenes or for each.
+
+    The slope is the root mean square in degrees before the craters and cliffs. An exponent near 1 is
+    smooth and near 0 jagged.
+    """
+    slopes, hursts, craters, cliffs = zip(*settings, strict=True)
+    sides = tuple(random_fields.torus_side(side + side // 4 + 4) for side in size)
+    spectra = [random_fields.Spectrum(sides, _power_law, (hurst,)) for hurst in hursts]
     ground, bends = random_fields.filtered_noise(
-        scenes, seed, draw.Stream.RELIEF, size, 2, spectrum
+        scenes, seed, draw.Stream.RELIEF, size, 2, spectra
     ).unbind(-1)
-    heights = ground * math.tan(math.radians(slope))
+    tangents = [math.tan(math.radians(slope)) for slope in slopes]
+    heights = ground * on_device(tangents, torch.float32, scenes.device)[:, None, None]
     y, x = (torch.arange(side, dtype=torch.float32, device=scenes.device) for side in size)
     steps = _features(scenes, seed, draw.Stream.CLIFFS, cliffs)
     holes = _features(scenes, seed, draw.Stream.CRATERS, craters)
@@ -63,35 +66,33 @@ def fractal_scenes(
 def _add_cliffs(
     heights: Tensor, y: Tensor, x: Tensor, size: tuple[int, int], draws: Tensor, bends: Tensor
 ) -> None:
-    for bearing, offset, drop in draws:
+    for bearing, offset, drop, present in draws:
         turn = bearing * (2 * math.pi)
         across = (y - size[0] / 2) * turn.cos() + (x - size[1] / 2) * turn.sin()
         across = across + bends * 0.7 + (offset - 0.5) * (0.6 * min(size))
-        heights += (drop + 0.5) * (0.012 * min(size)) * (across * 0.5).tanh()
+        heights += (drop + 0.5) * (0.012 * min(size)) * present * (across * 0.5).tanh()
 
 
 def _add_craters(
     heights: Tensor, y: Tensor, x: Tensor, size: tuple[int, int], draws: Tensor
 ) -> None:
-    for row, column, rank in draws:
+    for row, column, rank, present in draws:
         # Twice as wide is a quarter as common, as on cratered surfaces.
         least, most = (radius**-2 for radius in _CRATER_RADII)
         radius = min(size) / (least - rank * (least - most)).sqrt()
         reach = ((y - row * size[0]) / radius).square() + ((x - column * size[1]) / radius).square()
         # A parabolic bowl, and a raised rim that falls away by twice the radius.
         rim = (4 - reach).clamp_(0, 3).square_().square_().mul_(_RIM / 3**4)
-        heights += reach.sub_(1).clamp_(max=0).add_(rim).mul_(2 * _CRATER_DEPTH * radius)
+        heights += reach.sub_(1).clamp_(max=0).add_(rim).mul_(2 * _CRATER_DEPTH * radius * present)
 
 
-def _features(scenes: Tensor, seed: int, stage: int, count: int) -> Tensor:
-    """Three uniform draws for each feature of each scene, as [count, 3, N, 1, 1]."""
-    return draw.uniform(scenes, seed, stage, count, 3, 1, 1).permute(1, 2, 0, 3, 4)
-
-
-@lru_cache(maxsize=16)
-def _fractal_spectrum(size: tuple[int, int], hurst: float) -> random_fields.Spectrum:
-    sides = [random_fields.torus_side(side + side // 4 + 4) for side in size]
-    return random_fields.Spectrum(sides, partial(_power_law, sides, hurst))
+def _features(scenes: Tensor, seed: int, stream: int, counts: Sequence[int]) -> Tensor:
+    """Three uniform draws for each feature of each scene, and whether the scene has that many, as
+    [most, 4, N, 1, 1]."""
+    draws = draw.uniform(scenes, seed, stream, max(counts), 3)
+    own = on_device(counts, torch.int64, scenes.device).expand(len(scenes))
+    present = torch.arange(max(counts), device=scenes.device) < own[:, None]
+    return torch.cat([draws, present[..., None]], -1).permute(1, 2, 0)[..., None, None]
 
 
 def _power_law(sides: Sequence[int], hurst: float) -> Tensor:

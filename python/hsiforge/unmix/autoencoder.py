@@ -50,8 +50,10 @@ class _Network:
         return (_normalised(hidden, self.norms[1]) * factors).softmax(1)
 
     def _kept(self, images: int, channels: int, dropout: bool) -> Tensor:
-        ranks = torch.rand(images, channels, generator=self.random, device=self.axes.device)
-        return (ranks > _DROPOUT) / (1 - _DROPOUT) if dropout else torch.ones_like(ranks)
+        ranks = torch.rand(
+            images, channels, generator=self.random, dtype=self.axes.dtype, device=self.axes.device
+        )
+        return (ranks > _DROPOUT).to(ranks) / (1 - _DROPOUT) if dropout else torch.ones_like(ranks)
 
     def decode(self, shares: Tensor) -> Tensor:
         kernel = (self.decoder @ self.axes.T).permute(3, 0, 1, 2).contiguous()

@@ -1,0 +1,1 @@
+"""The [abundances] table."""

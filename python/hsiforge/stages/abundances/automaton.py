@@ -1,0 +1,74 @@
+"""Abundances that a cellular automaton mixes from pure regions."""
+
+from typing import Literal, Self
+
+import torch
+from pydantic import model_validator
+from torch import Tensor
+
+from hsiforge.abundance import cellular, starts
+from hsiforge.core import checks
+from hsiforge.ops import automaton as op
+from hsiforge.stages.abundances.maps import FromFile
+from hsiforge.stages.abundances.proportions import Proportioned
+from hsiforge.stages.batch import Batch, is_ranged
+from hsiforge.stages.plan import Plan
+from hsiforge.stages.stage import Outputs
+from hsiforge.stages.tables import Fraction, setting
+
+_MIXED_REGION = 24  # pixels across
+
+
+class Automaton(Proportioned, FromFile):
+    kind = "automaton"
+
+    start: Literal["voronoi", "noise"] | None = None  # or the maps at `path`
+    region_size: int | None = setting(None, ge=1, le=checks.MAX_SIDE)
+    iterations: int | None = setting(None, ge=0, le=op.MAX_STEPS)
+    until_purity: Fraction | None = None
+    p_mix: float = 0.2
+    p_exchange: float = 0.5
+    window: int = 3
+
+    @model_validator(mode="after")
+    def _check(self) -> Self:
+        op.check_rule(self.p_mix, self.p_exchange, self.window)
+        for name in "start", "proportions":
+            if self.path is not None and getattr(self, name) is not None:
+                raise ValueError(f"give {name} or path, not both")
+        return self
+
+    def setup(self, plan: Plan) -> None:
+        super().setup(plan)
+        self.check_proportions(plan)
+
+    def run(self, batch: Batch) -> Outputs:
+        made, iterations = {}, self.iterations
+        if self.path is not None:
+            made = dict(super().run(batch))
+            initial = made["abundances"]
+        else:
+            region = starts.fitting_region_size(batch.size, batch.materials)
+            # Mixing spreads as the root of time. So large regions take long to reach a purity, and
+            # a patch's small ones would all turn grey in the usual number of iterations.
+            if self.until_purity is not None:
+                region = min(region, _MIXED_REGION)
+            elif iterations is None and self.region_size is None and self.start != "noise":
+                iterations = round(cellular.ITERATIONS * (region / starts.USUAL_REGION) ** 2)
+            initial = self._start(batch, region if self.region_size is None else self.region_size)
+        settings = self.p_mix, self.p_exchange, self.window, iterations, self.until_purity
+        courses = [
+            cellular.Course.of(own[:3], own[3], own[4], batch.materials)
+            for own in batch.settings(*settings)
+        ]
+        return made | {
+            "abundances": cellular.evolve(initial, batch.scenes, batch.seed, courses, owned=True)
+        }
+
+    def _start(self, batch: Batch, region: int) -> Tensor:
+        keys, shares = (batch.scenes, batch.seed, batch.size, batch.materials), self.shares(batch)
+        proportions = None if shares is None else batch.tensor(shares, torch.float64)
+        if self.start == "noise":
+            return starts.noise_scenes(*keys, proportions)
+        regions = batch.numbers(region) if is_ranged(region) else [region]
+        return starts.voronoi_scenes(*keys, regions, proportions)

@@ -1,0 +1,42 @@
+"""Abundances as the softmax of a Gaussian random field for each material."""
+
+from typing import Literal
+
+from hsiforge.abundance.limits import softmax
+from hsiforge.core.arrays import row_spans
+from hsiforge.ops import draw
+from hsiforge.random_fields import SMOOTHNESS_LIMITS, gaussian_fields
+from hsiforge.stages.abundances.proportions import Proportioned, softmax_offsets
+from hsiforge.stages.batch import Batch
+from hsiforge.stages.plan import Plan
+from hsiforge.stages.stage import Outputs
+from hsiforge.stages.tables import Length, setting
+
+
+class RandomField(Proportioned):
+    table, kind = "abundances", "field"
+    writes = ("abundances",)
+    batched = True
+    stream = draw.Stream.FIELD
+
+    covariance: Literal["matern", "exponential", "gaussian", "spherical"] = "matern"
+    length: Length = 12.0
+    smoothness: float = setting(1.5, ge=SMOOTHNESS_LIMITS[0], le=SMOOTHNESS_LIMITS[1])
+    contrast: float = setting(2.5, ge=0, le=1000)
+
+    def setup(self, plan: Plan) -> None:
+        self.check_proportions(plan)
+
+    def run(self, batch: Batch) -> Outputs:
+        shapes = batch.settings(self.length, self.smoothness)
+        maps = gaussian_fields(
+            batch.scenes, *batch.key(), batch.size, batch.materials, shapes, self.covariance
+        )
+        contrast, offsets = batch.each(self.contrast, 3), None
+        if (shares := self.shares(batch)) is not None:
+            each = list(map(softmax_offsets, shares, batch.numbers(self.contrast)))
+            offsets = batch.tensor(each)[..., None, None]
+        for rows in row_spans(batch.size[0], maps[:, 0].numel()):
+            logs = (maps[:, rows] * contrast).permute(0, 3, 1, 2).contiguous()
+            maps[:, rows] = softmax(logs if offsets is None else logs.add_(offsets))
+        return {"abundances": maps}

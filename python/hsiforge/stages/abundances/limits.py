@@ -1,0 +1,24 @@
+"""Limits on any kind of abundances."""
+
+from hsiforge.abundance.limits import limited
+from hsiforge.stages.batch import Batch
+from hsiforge.stages.stage import Outputs, Stage
+from hsiforge.stages.tables import Fraction, setting
+
+
+class Limits(Stage):
+    table = "abundances"
+    reads = writes = ("abundances",)
+    batched = True
+    halo = 0
+
+    max_purity: Fraction | None = None
+    max_materials: int | None = setting(None, ge=1)
+
+    def wanted(self) -> bool:
+        return self.max_purity is not None or self.max_materials is not None
+
+    def run(self, batch: Batch) -> Outputs:
+        purity = None if self.max_purity is None else batch.numbers(self.max_purity)
+        kept = None if self.max_materials is None else batch.numbers(self.max_materials)
+        return {"abundances": limited(batch["abundances"], purity, kept)}

@@ -1,0 +1,1 @@
+"""The [endmembers] and [variability] tables."""

@@ -1,0 +1,89 @@
+"""Geometry without terrain: constant, random, or from a file's maps."""
+
+from typing import Annotated, Literal
+
+import numpy as np
+import torch
+from torch import Tensor
+from torch.nn.functional import interpolate
+
+from hsiforge.io import read_angles
+from hsiforge.ops import draw
+from hsiforge.stages.batch import Batch
+from hsiforge.stages.plan import LIT, Plan
+from hsiforge.stages.sources import Arrays
+from hsiforge.stages.stage import Outputs, Stage
+from hsiforge.stages.tables import setting
+from hsiforge.terrain.lighting import GRAZING
+
+ANGLES = ("incidence", "emergence", "azimuth")
+Zenith = Annotated[float, setting(ge=0, le=GRAZING)]
+Bearing = Annotated[float, setting(ge=-360, le=360)]
+
+
+class Geometry(Stage):
+    table = "geometry"
+    writes = (*ANGLES, LIT)
+    batched = True
+    halo = 0
+
+
+def _spread(batch: Batch, *maps: Tensor) -> Outputs:
+    """The angles and `lit`, from what broadcasts to them. All is lit unless said."""
+    lit = torch.ones(1, dtype=torch.bool, device=batch.device)
+    return {
+        name: each.to(batch.device).expand(batch.shape).clone(memory_format=torch.contiguous_format)
+        for name, each in zip((*ANGLES, LIT.name), (*maps, lit), strict=False)
+    }
+
+
+class Constant(Geometry):
+    kind = "constant"
+
+    incidence: Zenith = 30.0
+    emergence: Zenith = 0.0
+    azimuth: Bearing = 0.0
+
+    def run(self, batch: Batch) -> Outputs:
+        return _spread(batch, *(batch.each(getattr(self, name), 2) for name in ANGLES))
+
+
+class RandomAngles(Geometry):
+    """Independent pixels, as in the Hapke baseline of Palsson, Ulfarsson and Sveinsson."""
+
+    kind = "random"
+    stream = draw.Stream.ANGLES
+
+    max_angle: Zenith = 80.0
+
+    def run(self, batch: Batch) -> Outputs:
+        (height, width), key, most = batch.size, batch.key(), batch.each(self.max_angle, 2)
+        firsts = ((at * height + batch.rows.start) * width for at in range(3))
+        i, e, azimuth = (
+            draw.uniform(batch.scenes, *key, *batch.shape[1:], first=f) for f in firsts
+        )
+        return _spread(batch, i * most, e * most, azimuth * 180)
+
+
+class AngleMaps(Geometry):
+    kind = "angles"
+    fixed = ("bands",)
+
+    path: str
+    bands: list[int] | None = None
+    third: Literal["azimuth", "phase"] | None = None
+    _maps: list[Tensor]
+
+    def setup(self, plan: Plan) -> None:
+        def file() -> Arrays:
+            return {"maps": np.stack(read_angles(self.path, self.bands, self.third).values())}
+
+        maps = torch.from_numpy(plan.source("angles", file)["maps"]).clone()
+        if maps.shape[1:] != plan.size:
+            maps[2] = 180 - (maps[2] % 360 - 180).abs()  # so that 359 and 1 do not average to 180
+            maps = interpolate(maps[None].double(), plan.size, mode="bilinear")[0].float()
+        facing = ((maps[:2] >= 0) & (maps[:2] < GRAZING)).all(0)
+        self._maps = [*maps, facing & maps[2].isfinite()]
+
+    def run(self, batch: Batch) -> Outputs:
+        return _spread(batch, *(each[batch.span] for each in self._maps))

@@ -1,0 +1,1 @@
+"""The [mixing] and [targets] tables."""

@@ -1,0 +1,1 @@
+"""The [sensor], [view] and [downsample] tables."""

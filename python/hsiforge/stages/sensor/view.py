@@ -1,0 +1,41 @@
+"""A second view of the scene in other bands, as from another instrument: the sharp half of a pair for
+fusion."""
+
+from torch import Tensor
+
+from hsiforge.core.fields import IMAGE, Field
+from hsiforge.ops.mix import mix
+from hsiforge.stages.batch import Batch
+from hsiforge.stages.plan import Plan
+from hsiforge.stages.sensor.bands import BandList, OnBands
+from hsiforge.stages.sensor.noise import SecondNoise
+from hsiforge.stages.stage import Outputs
+
+
+class View(OnBands):
+    table = "view"
+    reads = ("cube", "endmembers")
+    writes = (
+        Field("view_cube", (*IMAGE, "view_band"), "reflectance"),
+        Field("view_endmembers", ("material", "view_band"), "reflectance"),
+        Field("view_wavelengths", ("view_band",), "nm", "float64"),
+    )
+
+    bands: BandList
+    _centres: Tensor
+    _responses: Tensor
+
+    def setup(self, plan: Plan) -> None:
+        self._centres, self._responses = self.resampling(plan)
+        plan.add_axis("view_band", len(self._centres))
+
+    def run(self, batch: Batch) -> Outputs:
+        weights = self._responses.to(batch.device)
+        made = {f"view_{name}": mix(batch[name], weights) for name in self.reads}
+        return made | {"view_wavelengths": self._centres.to(batch.device).repeat(len(batch), 1)}
+
+
+class ViewNoise(SecondNoise):
+    table = "view"
+    reads = ("view_cube",)
+    writes = (*reads, Field("view_noise_sigma", ("view_band",), "reflectance"))
