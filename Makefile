@@ -6,7 +6,7 @@ export HSIFORGE_DATA ?= $(wildcard $(CURDIR)/../shared/data)
 
 NATIVE := CMakeLists.txt $(shell find csrc tests/native -type f)
 
-.PHONY: build test test-huge sanitize lint format demo bench generators gpu-check
+.PHONY: build test test-pretend test-floor test-huge sanitize lint format demo bench generators gpu-wheels gpu-check
 
 build: .venv/built
 
@@ -31,6 +31,19 @@ build/arm/replay: .venv/tools $(NATIVE)
 
 test: build $(if $(ARM_CXX),build/arm/replay)
 	$(BIN)/pytest
+
+# The GPU's tests on a pretend one, which patches torch and so needs its own process.
+test-pretend: build
+	$(BIN)/pytest -p pretend_cuda -k gpu
+
+# The lowest version that pyproject.toml allows of each dependency but torch, laid over .venv.
+build/floor/installed: .venv/tools pyproject.toml tools/floor.py
+	rm -rf build/floor
+	$(BIN)/pip install --quiet --no-warn-conflicts --only-binary=:all: --target build/floor $$($(BIN)/python tools/floor.py)
+	touch $@
+
+test-floor: build build/floor/installed
+	PYTHONPATH=$(CURDIR)/build/floor $(BIN)/pytest --ignore tests/ops --ignore tests/gan --ignore tests/studies
 
 test-huge: build
 	$(BIN)/pytest -m huge
@@ -75,6 +88,11 @@ generators: build
 
 bench: build
 	$(BIN)/python -m benchmarks
+
+# For a GPU machine with no network; build/gpu-wheels must go there with the tree.
+GPU_PYTHON ?= 3.12
+gpu-wheels:
+	$(PYTHON) tools/gpu_check.py --wheels $(GPU_PYTHON)
 
 # Uses the Python that is active, with its own torch, and not .venv.
 gpu-check: PATH := $(subst $(BIN):,,$(PATH))

@@ -1,8 +1,10 @@
 """Builds against the installed torch with no network, then tests, sanitises and times on the GPU.
 
-Leaves build/gpu-check/results.json, or the path given, and exits non-zero if any step failed.
+python tools/gpu_check.py [RESULTS.json]    exits non-zero if any step failed
+python tools/gpu_check.py --wheels 3.12     fetches what that machine may lack, for its Python
 """
 
+import argparse
 import importlib.util
 import json
 import os
@@ -12,19 +14,67 @@ import subprocess
 import sys
 import time
 from pathlib import Path
+from xml.etree import ElementTree
 
 ROOT = Path(__file__).parents[1]
-WORK = ROOT / "build/gpu-check"
-SITE = WORK / "site"
-PYTEST = [sys.executable, "-m", "pytest", "-q", "-p", "no:cacheprovider", "-k", "gpu"]
-TESTS = ["tests/ops", "tests/test_graphs.py", "tests/test_runtime.py", "tests/gan/test_training.py"]
-if importlib.util.find_spec("pydantic"):
-    TESTS.append("tests/recipe/test_stages.py")
+WORK, WHEELS = ROOT / "build/gpu-check", ROOT / "build/gpu-wheels"
+SITE, REPORT, TIMINGS = WORK / "site", WORK / "tests.xml", WORK / "benchmarks.json"
+BUDGET = 560  # seconds for everything; the benchmarks get what is left
+CARRIED = {"pydantic": "pydantic", "zarr": "zarr", "google_crc32c": "google-crc32c"}  # by module
+
+PIP = [sys.executable, "-m", "pip"]
+PYTEST = [
+    sys.executable,
+    "-m",
+    "pytest",
+    "-q",
+    "-p",
+    "no:cacheprovider",
+    "-k",
+    "gpu and not pretend",
+]
+# Each must have tests that run.
+TESTS = [
+    "tests/ops",
+    "tests/test_graphs.py",
+    "tests/test_runtime.py",
+    "tests/test_on_a_gpu.py",
+    "tests/gan/test_training.py",
+    "tests/recipe/test_executor.py",
+    "tests/unmix/test_methods.py",
+]
 # Kernels of our own that use shared memory; the others have nothing to race on.
 SHARING = [
     f"tests/ops/test_{op}.py"
-    for op in ("render", "automaton", "total_variation", "scale", "moments", "nmf")
+    for op in (
+        "render",
+        "automaton",
+        "settings_per_scene",
+        "total_variation",
+        "scale",
+        "moments",
+        "nmf",
+    )
 ]
+GROUPS = "render", "automaton", "hapke", "linear", "least_squares", "scenes", "unmix", "training"
+
+
+def steps(wheels):
+    """Each with its limit in seconds."""
+    install = [*PIP, "install", "--no-index", "--no-deps", "--no-build-isolation", "--target", SITE]
+    options = "-Ccmake.define.HSIFORGE_CUDA=ON", f"-Cbuild-dir={WORK / 'cmake'}"
+    timing = "--device", "cuda", "--rounds", "5"
+    return {
+        "build": ([*install, *options, ROOT, *wheels], 130),
+        "tests": ([*PYTEST, f"--junitxml={REPORT}", *TESTS], 150),
+        "memcheck": (sanitised("memcheck", ["tests/ops"]), 90),
+        "racecheck": (sanitised("racecheck", SHARING), 70),
+        "bench": ([sys.executable, "-m", "hsiforge", "bench", *timing], 30),
+        "benchmarks": (
+            [sys.executable, "-m", "benchmarks", *timing, "--json", TIMINGS, *GROUPS],
+            BUDGET,
+        ),
+    }
 
 
 def sanitised(tool, tests):
@@ -32,51 +82,55 @@ def sanitised(tool, tests):
     return ["compute-sanitizer", "--tool", tool, "--error-exitcode", "1", *ours, *PYTEST, *tests]
 
 
-def benchmarks(name, *groups):
-    output = "--json", WORK / f"{name}.json"
-    return [
-        sys.executable,
-        "-m",
-        "benchmarks",
-        "--device",
-        "cuda",
-        "--rounds",
-        "5",
-        *output,
-        *groups,
+def fetch_wheels(python_version):
+    platforms = [f"--platform=manylinux{tag}_x86_64" for tag in ("2014", "_2_17", "_2_27", "_2_28")]
+    options = (
+        "--only-binary=:all:",
+        f"--python-version={python_version}",
+        "--retries=0",
+        "--timeout=10",
+    )
+    command = [
+        *PIP,
+        "download",
+        "--quiet",
+        *options,
+        *platforms,
+        "--dest",
+        WHEELS,
+        *CARRIED.values(),
     ]
+    fetched = subprocess.run(command).returncode == 0
+    for wheel in WHEELS.glob("numpy-*.whl"):  # that machine's torch has its own
+        wheel.unlink()
+    return fetched
 
 
-INSTALL = [
-    sys.executable,
-    "-m",
-    "pip",
-    "install",
-    "--no-index",
-    "--no-deps",
-    "--no-build-isolation",
-]
-INSTALL += [
-    "--target",
-    SITE,
-    "-Ccmake.define.HSIFORGE_CUDA=ON",
-    f"-Cbuild-dir={WORK / 'cmake'}",
-    ROOT,
-]
-# Each with its limit in seconds; together they stay under eight minutes.
-STEPS = {
-    "build": (INSTALL, 110),
-    "tests": ([*PYTEST, *TESTS], 70),
-    "memcheck": (sanitised("memcheck", ["tests/ops"]), 70),
-    "racecheck": (sanitised("racecheck", SHARING), 60),
-    "bench": ([sys.executable, "-m", "hsiforge", "bench", "--device", "cuda"], 20),
-    "benchmarks": (
-        benchmarks(
-            "benchmarks", "render", "automaton", "hapke", "linear", "least_squares", "training"
-        ),
-        140,
-    ),
-}
+def needed_wheels():
+    """Fetches them where there is a network, and else insists on them."""
+    if all(map(importlib.util.find_spec, CARRIED)):
+        return []
+    version = "{}.{}".format(*sys.version_info)
+
+    def lacking():
+        return [name for name in CARRIED if not list(WHEELS.glob(f"{name}-*.whl"))]
+
+    if lacking() and not fetch_wheels(version):
+        sys.exit(
+            f"recipes and archives cannot be tested without {', '.join(lacking())}. On a machine with a "
+            f"network, run `make gpu-wheels GPU_PYTHON={version}`, and bring {WHEELS.relative_to(ROOT)}"
+        )
+    return sorted(WHEELS.glob("*.whl"))
+
+
+def untested(report):
+    """What a passing run skipped or never came to."""
+    cases = list(ElementTree.parse(report).iter("testcase"))
+    ran = [case.get("classname").replace(".", "/") for case in cases]
+    skipped = [case.get("name") for case in cases if case.find("skipped") is not None]
+    return skipped + [
+        path for path in TESTS if not any(each.startswith(path.removesuffix(".py")) for each in ran)
+    ]
 
 
 def run(command, limit, environment):
@@ -92,50 +146,60 @@ def run(command, limit, environment):
             start_new_session=True,
         )
     except FileNotFoundError as error:
-        return {"passed": False, "seconds": 0, "output": str(error)}
+        return {"passed": False, "cut_short": False, "seconds": 0, "output": str(error)}
     try:
-        output = process.communicate(timeout=limit)[0]
+        output, cut_short = process.communicate(timeout=limit)[0], False
     except subprocess.TimeoutExpired:
         os.killpg(process.pid, signal.SIGKILL)
-        output = process.communicate()[0] + f"\nstopped after {limit} s"
+        output, cut_short = process.communicate()[0] + f"\nstopped after {limit:.0f} s", True
     return {
         "passed": process.returncode == 0,
+        "cut_short": cut_short,
         "seconds": round(time.monotonic() - started),
         "output": output[-6000:],
     }
 
 
 def main(path):
+    deadline, wheels = time.monotonic() + BUDGET, needed_wheels()
     import torch
 
     if not torch.cuda.is_available():
         sys.exit(f"torch {torch.__version__} finds no GPU")
     shutil.rmtree(SITE, ignore_errors=True)
     WORK.mkdir(parents=True, exist_ok=True)
-    (WORK / "benchmarks.json").unlink(missing_ok=True)
+    TIMINGS.unlink(missing_ok=True)
     environment = os.environ | {
         "CUDAARCHS": "{}{}".format(*torch.cuda.get_device_capability()),
         "PYTHONPATH": os.pathsep.join(filter(None, [str(SITE), os.environ.get("PYTHONPATH")])),
         "PYTHONUNBUFFERED": "1",
     }
     results = {"gpu": torch.cuda.get_device_name(), "torch": torch.__version__, "steps": {}}
-    for name, (command, limit) in STEPS.items():
+    for name, (command, limit) in steps(wheels).items():
         # torch's allocator would hide an overrun inside one of its large blocks.
         uncached = {"PYTORCH_NO_CUDA_MEMORY_CACHING": "1"} if name == "memcheck" else {}
+        limit = max(1, min(limit, deadline - time.monotonic()))
         step = results["steps"][name] = run(command, limit, environment | uncached)
+        if name == "tests" and step["passed"] and (missing := untested(REPORT)):
+            step |= {"passed": False, "output": f"not tested: {', '.join(missing)}"}
+        if name == "benchmarks" and TIMINGS.exists():  # as far as they came
+            results["benchmarks"] = json.loads(TIMINGS.read_text())
+            step["passed"] |= step["cut_short"]
         print(
             f"{name}: {'passed' if step['passed'] else 'FAILED'} in {step['seconds']} s", flush=True
         )
         if not step["passed"] or name.startswith("bench"):
             print(step["output"], flush=True)
+        path.write_text(json.dumps(results, indent=1))
         if name == "build" and not step["passed"]:
             break
-    if (WORK / "benchmarks.json").exists():
-        results["benchmarks"] = json.loads((WORK / "benchmarks.json").read_text())
-    path.write_text(json.dumps(results, indent=1))
     print(f"wrote {path}")
     sys.exit(not all(step["passed"] for step in results["steps"].values()))
 
 
 if __name__ == "__main__":
-    main(Path(sys.argv[1]) if sys.argv[1:] else WORK / "results.json")
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("results", nargs="?", type=Path, default=WORK / "results.json")
+    parser.add_argument("--wheels", metavar="PYTHON_VERSION")
+    given = parser.parse_args()
+    sys.exit(not fetch_wheels(given.wheels)) if given.wheels else main(given.results)

@@ -207,6 +207,7 @@ def test_other_programs_square_endmembers_are_turned_to_fit(tmp_path, name, turn
     )
 
 
+@pytest.mark.filterwarnings("ignore:.*ZipFile.__del__")  # NumPy 1 leaves its own half closed
 @pytest.mark.parametrize("lacking", [1, 300, 5000, 40_000])
 @pytest.mark.parametrize(("name", "layout"), FORMATS)
 def test_a_disk_that_fills_near_the_end_leaves_the_earlier_export(

@@ -118,7 +118,7 @@ def test_a_scene_on_the_gpu_agrees_with_the_cpu(name, gpu):
     pairs.append((wanted.describe("cube"), found.pixel_endmembers(), wanted.pixel_endmembers()))
     for field, mine, theirs in pairs:
         if field.has_rows:
-            step = 48 // mine.shape[1]
+            step = made.size[0] // mine.shape[1]
             mine, theirs = (each[~near[:, ::step, ::step]] for each in (mine, theirs))
         # An azimuth is ill-conditioned where a facet faces the Sun or the sensor.
         atol = {"azimuth": 0.1, "incidence": 2e-3, "emergence": 2e-3}.get(field.name, 5e-5)

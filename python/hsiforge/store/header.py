@@ -11,6 +11,7 @@ from typing import Any
 
 import numpy as np
 import zarr
+import zarr.buffer
 
 from hsiforge.core import checks, storage
 from hsiforge.core.arrays import Values
@@ -66,7 +67,7 @@ def vouches_for(attributes: Mapping[str, Any], sources: bytes) -> bool:
 def constant(place: Place, name: str, description: Any, most: int) -> Values:
     """An array of at most that length that is the same for all scenes."""
     files: dict[str, Any] = {}
-    buffer = zarr.core.buffer.cpu.Buffer.from_bytes
+    buffer = zarr.buffer.default_buffer_prototype().buffer.from_bytes
     try:
         files[METADATA] = buffer(json.dumps(description).encode())
         array = zarr.open_array(zarr.storage.MemoryStore(files), mode="r")
