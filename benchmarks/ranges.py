@@ -90,7 +90,7 @@ GROUPS = [
     ),
     (
         "jasper",
-        {"endmembers": {"kind": "library", "path": "spectra.npz"}},
+        {"endmembers": {"kind": "library", "path": "spectra.npz", "divisor": 100}},
         "endmembers",
         {"divisor": (90, 110)},
     ),

@@ -49,7 +49,8 @@ def test_streams_datasets_and_exports_on_the_gpu(gpu, tmp_path):
         hf.SceneStream(recipe, 4, gpu, fields=fields),
         DataLoader(hf.SceneDataset(recipe, 4, gpu, fields=fields), 4),
     ):
-        assert (batch := next(iter(loader)))["cube"].is_cuda
+        batch = next(iter(loader))
+        assert batch["cube"].is_cuda
         assert_near(batch, wanted)
     hf.write_scene(scene := recipe.scene(0, gpu), tmp_path / "a.npz", pixel_endmembers=True)
     assert hf.read_scene(tmp_path / "a.npz") == scene == scene.to("cpu")

@@ -110,17 +110,16 @@ def filtered_noise(
         shape = -(-count // 2), *sides, 2
         for some in row_spans(len(members), math.prod(shape)):
             places, own = zip(*members[some], strict=True)
-            chosen = on_device(places, torch.int64, scenes.device)
-            noise = torch.view_as_complex(draw.normal(scenes[chosen], seed, stream, *shape))
-            torch.view_as_real(noise).mul_(_whole_amplitudes(own, scenes.device))
+            chosen: Any = slice(places[0], places[-1] + 1)
+            if len(places) <= places[-1] - places[0]:
+                chosen = on_device(places, torch.int64, scenes.device)
+            noise = draw.normal(scenes[chosen], seed, stream, *shape)
+            noise = torch.view_as_complex(noise.mul_(_whole_amplitudes(own, scenes.device)))
             # Scene by scene, because a transform's rounding may depend on the size of its batch.
-            pairs = torch.stack(
-                [torch.fft.fft2(white)[..., : size[0], : size[1]] for white in noise]
-            )
-            parts = torch.view_as_real(pairs)
-            fields[chosen] = torch.stack(
-                [parts[:, at // 2, ..., at % 2] for at in range(count)], -1
-            )
+            pairs = torch.stack([torch.fft.fft2(white) for white in noise])
+            parts = torch.view_as_real(pairs[..., : size[0], : size[1]])
+            for at in range(count):
+                fields[chosen, ..., at] = parts[:, at // 2, ..., at % 2]
     return fields
 
 
@@ -133,7 +132,7 @@ def _whole_amplitudes(spectra: Sequence[Spectrum], device: torch.device) -> Tens
             for each, _ in keys
         ]
 
-    if len(set(spectra)) == 1:
+    if all(each == spectra[0] for each in spectra):
         return _AMPLITUDES.each([(spectra[0], device)], make)[0]
     return torch.cat(_AMPLITUDES.each([(each, device) for each in spectra], make))
 

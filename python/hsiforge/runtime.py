@@ -100,6 +100,8 @@ def isolated(function: Callable[_Given, _Result]) -> Callable[_Given, _Result]:
             return function(*arguments, **options)
         # A device context slows every call into torch, so there is none unless it is needed.
         usual = torch.empty(0).is_cpu
+        if usual and not (torch.is_autocast_enabled("cpu") or torch.is_autocast_enabled("cuda")):
+            return function(*arguments, **options)
         with without_autocast(), nullcontext() if usual else torch.device("cpu"):
             return function(*arguments, **options)
 

@@ -44,7 +44,9 @@ def requests(tmp_path_factory):
     with (
         log.open("w") as output,
         subprocess.Popen(
-            [sys.executable, "-E", "-c", SERVER, str(port)], stdout=output, stderr=subprocess.DEVNULL
+            [sys.executable, "-E", "-c", SERVER, str(port)],
+            stdout=output,
+            stderr=subprocess.DEVNULL,
         ) as server,
         pytest.MonkeyPatch.context() as patch,
     ):

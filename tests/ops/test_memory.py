@@ -1,3 +1,5 @@
+import gc
+import weakref
 from concurrent.futures import ThreadPoolExecutor
 
 import torch
@@ -35,3 +37,17 @@ def test_threads_calling_at_once_get_their_own_results():
     with ThreadPoolExecutor(6) as pool:
         found = list(pool.map(lambda job: job[0].scene(job[1]), jobs))
     assert found == [recipe.scene(index) for recipe, index in jobs]
+
+
+def test_a_dropped_output_is_free_at_once_without_the_garbage_collector():
+    recipe = hf.Recipe.load("jasper", size=64, sensor={"snr": 30, "blur": 1.0})
+    gc.disable()
+    try:
+        for make in (
+            lambda: hf.mix(torch.rand(64, 64, 4), torch.rand(4, 200)),
+            lambda: recipe.scene(0).cube,
+        ):
+            dropped = weakref.ref(make())
+            assert dropped() is None
+    finally:
+        gc.enable()

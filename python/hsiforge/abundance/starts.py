@@ -2,6 +2,8 @@
 
 import math
 from collections.abc import Sequence
+from functools import lru_cache
+from typing import NamedTuple
 
 import torch
 from torch import Tensor
@@ -71,30 +73,49 @@ def voronoi_scenes(
     proportions: Tensor | None = None,
 ) -> Tensor:
     """With one region size for all scenes, or one for each. `proportions` is [N, R]."""
-    device, least = scenes.device, min(region_sizes)
-    grids = [(square, *(-(-side // square) for side in size)) for square in region_sizes]
-    square, down, across = on_device(grids, torch.int64, device)[..., None].unbind(1)
-    grid = [-(-side // least) for side in size]
-    cells, count = torch.arange(math.prod(grid), device=device), down * across
-    draws = draw.uniform(scenes, seed, draw.Stream.SITES, 3, len(cells))
+    small = len(region_sizes) == 1 and math.prod(size) <= 4096 * region_sizes[0] ** 2
+    grid = (_kept_grid if small else _grid)(size, tuple(region_sizes), scenes.device)
+    draws = draw.uniform(scenes, seed, draw.Stream.SITES, 3, math.prod(grid.shape))
     if (
         len(region_sizes) > 1
     ):  # a scene with fewer sites has its three runs of draws closer together
-        runs = torch.arange(3, device=device)[:, None] * count[..., None] + cells
+        cells = torch.arange(draws.shape[-1], device=scenes.device)
+        runs = torch.arange(3, device=scenes.device)[:, None] * grid.sites[..., None] + cells
         draws = draws.flatten(1).gather(1, runs.flatten(1)).view(draws.shape)
-        draws = draws.masked_fill((cells >= count)[:, None], 2)
-    along_y, along_x, order = draws.unbind(1)
-    tops, lefts = cells // across * square, cells % across * square
-    rows = tops + draw.below(along_y, (size[0] - tops).minimum(square))
-    columns = lefts + draw.below(along_x, (size[1] - lefts).minimum(square))
-    places = order.argsort(stable=True)
+        draws = draws.masked_fill((cells >= grid.sites)[:, None], 2)
+    rows, columns = (grid.corners + draw.below(draws[:, :2], grid.extents)).unbind(1)
+    places = draws[:, 2].argsort(stable=True)
     if proportions is None:  # dealt like cards, from a player who changes with the scene
         dealt = (places + scenes[:, None]) % materials
     else:  # at even steps from a random start, so that each share is met to within a region
         start = draw.uniform(scenes, seed, draw.Stream.START, 1)
-        dealt = _by_proportion((places + start.double()) / count, proportions)
-    sites = torch.stack([rows, columns, dealt], -1).view(len(scenes), *grid, 3)
-    return op.voronoi(sites, *size, materials, least, square[:, 0] if len(square) > 1 else None)
+        dealt = _by_proportion((places + start.double()) / grid.sites, proportions)
+    sites = torch.stack([rows, columns, dealt], -1).view(len(scenes), *grid.shape, 3)
+    return op.voronoi(sites, *size, materials, min(region_sizes), grid.squares)
+
+
+class _Grid(NamedTuple):
+    """The squares that each hold one site, for all scenes or for each."""
+
+    shape: tuple[int, int]  # of the finest
+    sites: Tensor  # [N, 1]
+    corners: Tensor  # [N, 2, K]
+    extents: Tensor  # [N, 2, K], within the map
+    squares: Tensor | None
+
+
+def _grid(size: tuple[int, int], squares: tuple[int, ...], device: torch.device) -> _Grid:
+    grids = [(square, *(-(-side // square) for side in size)) for square in squares]
+    square, down, across = on_device(grids, torch.int64, device)[..., None].unbind(1)
+    _, most_down, most_across = min(grids)
+    cells = torch.arange(most_down * most_across, device=device)
+    corners = torch.stack([cells // across, cells % across], 1) * square[..., None]
+    extents = (on_device(size, torch.int64, device)[:, None] - corners).minimum(square[..., None])
+    own = square[:, 0] if len(squares) > 1 else None
+    return _Grid((most_down, most_across), down * across, corners, extents, own)
+
+
+_kept_grid = lru_cache(maxsize=64)(_grid)
 
 
 def noise_scenes(

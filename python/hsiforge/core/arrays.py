@@ -73,9 +73,13 @@ def as_floats(**arrays: object) -> list[Tensor]:
 
 
 def on_device(values: Sequence[Any] | Values, dtype: torch.dtype, device: torch.device) -> Tensor:
-    """Settings as a tensor, without waiting for a GPU."""
+    """Settings as a tensor."""
     # Through NumPy, which reads a list several times as fast.
-    tensor = torch.from_numpy(np.array(values)).to(dtype)
+    return sent(torch.from_numpy(np.array(values)).to(dtype), device)
+
+
+def sent(tensor: Tensor, device: torch.device) -> Tensor:
+    """A small tensor of the host's, without waiting for a GPU."""
     return tensor if device.type == "cpu" else tensor.pin_memory().to(device, non_blocking=True)
 
 

@@ -4,7 +4,7 @@ They are R times the size of the cube, so they are held as what they are made fr
 """
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import NoReturn
 
@@ -25,7 +25,8 @@ class PixelEndmembers(ABC):
     """Stands for a tensor [N, H, W, R, B]."""
 
     @abstractmethod
-    def whole(self) -> Tensor: ...
+    def whole(self) -> Tensor:
+        """In new memory."""
 
     @abstractmethod
     def cut(self, scenes: slice, rows: slice) -> "PixelEndmembers":
@@ -35,18 +36,9 @@ class PixelEndmembers(ABC):
         """The same, with any reading or checking done once, before many cuts."""
         return self
 
-    def mixed(self, weights: Tensor, bands: int) -> Tensor:
-        """The sum [N, H, W, B] under weights [N, H, W, R]."""
-        return self.by_parts(weights, bands, torch.ops.hsiforge.mix)
-
-    def by_parts(
-        self, weights: Tensor, bands: int, combine: Callable[[Tensor, Tensor], Tensor]
-    ) -> Tensor:
-        """combine(weights, endmembers) as [N, H, W, B], a few rows at a time."""
-        out = weights.new_empty(*weights.shape[:-1], bands)
-        for scenes, rows in parts_of((*weights.shape, bands)):
-            out[scenes, rows] = combine(weights[scenes, rows], self.cut(scenes, rows).whole())
-        return out
+    def mixed(self, weights: Tensor) -> Tensor | None:
+        """The sum [N, H, W, B] under weights [N, H, W, R], if that can be had without making them."""
+        return None
 
 
 def parts_of(shape: Sequence[int]) -> list[tuple[slice, slice]]:
@@ -91,7 +83,7 @@ class Shared(PixelEndmembers):
         size = len(range(self.size[0])[rows]), self.size[1]
         return Shared(self.endmembers[scenes], part(self.scale, scenes, rows), size)
 
-    def mixed(self, weights: Tensor, bands: int) -> Tensor:
+    def mixed(self, weights: Tensor) -> Tensor:
         return torch.ops.hsiforge.mix(self.scaled(weights), self.endmembers[:, None, None])
 
     def scaled(self, weights: Tensor) -> Tensor:
@@ -109,8 +101,11 @@ class Scaled(PixelEndmembers):
     def cut(self, scenes: slice, rows: slice) -> "Scaled":
         return Scaled(self.source.cut(scenes, rows), self.factors[scenes, rows])
 
-    def mixed(self, weights: Tensor, bands: int) -> Tensor:
-        return self.source.mixed(weights * self.factors, bands)
+    def mixed(
+        self,
+        weights: Tensor,
+    ) -> Tensor | None:
+        return self.source.mixed(weights * self.factors)
 
 
 @dataclass(frozen=True, eq=False)
@@ -123,9 +118,10 @@ class SceneByScene(PixelEndmembers):
     def cut(self, scenes: slice, rows: slice) -> "SceneByScene":
         return SceneByScene([source.cut(ALL, rows) for source in self.sources[scenes]])
 
-    def mixed(self, weights: Tensor, bands: int) -> Tensor:
+    def mixed(self, weights: Tensor) -> Tensor | None:
         pairs = zip(self.sources, weights.split(1), strict=True)
-        return torch.cat([source.mixed(own, bands) for source, own in pairs])
+        cubes = [cube for source, own in pairs if (cube := source.mixed(own)) is not None]
+        return torch.cat(cubes) if len(cubes) == len(weights) else None
 
 
 @dataclass(frozen=True)

@@ -146,7 +146,7 @@ class Generator:
         if snr is not None:
             sigma = sigma_at([snr], scene_mean(rendered.power(flat)))[:, None].repeat(1, self.bands)
         return Scene(
-            cube=rendered.mixed(flat, self.bands, sigma).view(*maps.shape[:-1], self.bands),
+            cube=rendered.mixed(flat, sigma).view(*maps.shape[:-1], self.bands),
             mask=~mix(maps.detach(), maps.new_ones(self.materials, 1))[..., 0].isnan(),
             abundances=maps,
             endmembers=rendered.means().view(*batch, materials, self.bands),

@@ -67,7 +67,7 @@ class Rendered(PixelEndmembers):
             rows=self.rows[rows],
         )
 
-    def mixed(self, weights: Tensor, bands: int, sigma: Tensor | None = None) -> Tensor:
+    def mixed(self, weights: Tensor, sigma: Tensor | None = None) -> Tensor:
         """With `sigma` [N, B], noise is added in the same pass."""
         return self._render(weights, sigma)
 

@@ -74,7 +74,8 @@ def mixture_terms(
 def mean_by_share(shares: Tensor, values: Tensor) -> Tensor:
     """Of values [R], or [..., R] as `mix` takes them, under shares [..., R]."""
     # Rounding must not carry a mean outside its range, where it would be NaN.
-    return mix(shares, values[..., None])[..., 0].clamp(*values.detach().aminmax(dim=-1))
+    least, most = values.detach().aminmax(dim=-1)
+    return mix(shares, values[..., None])[..., 0].clamp(least, most)
 
 
 def each_reflectance(albedos: Tensor, terms: Tensor, year: int) -> Tensor:

@@ -23,7 +23,7 @@ class Geometry:
     azimuth: ArrayLike = 0.0
 
     def __post_init__(self) -> None:
-        for name, value in zip(("incidence", "emergence"), self.values(), strict=False):
+        for name, value in ("incidence", self.incidence), ("emergence", self.emergence):
             if isinstance(value, numbers.Real) and value < 0:
                 raise ValueError(f"{name} must not be negative; turn the azimuth by 180 instead")
 

@@ -11,6 +11,7 @@ from hsiforge.core import checks
 from hsiforge.ops.memory import new_output
 
 FLOATS = (torch.float32, torch.float64)
+_NUMBERS = checks.PLAIN_TYPES - {list}
 _DTYPE_NAMES = {torch.float32: "float32", torch.float64: "float64", torch.int64: "int64"}
 
 
@@ -31,25 +32,28 @@ def launch(kernel: str, **arguments: Any) -> None:
 def described(kernel: str, arguments: dict[str, Any]) -> tuple[str, torch.device, dict[str, Any]]:
     """The kernel's full name, its device, and the arguments with each tensor as (dtype, address)."""
     tensors: list[Tensor] = []
-
-    def plain(value: Any) -> Any:
-        if type(value) is list:
-            return [each if type(each) in checks.PLAIN_TYPES else plain(each) for each in value]
-        if not isinstance(value, Tensor):
-            return value
-        if not value.is_contiguous():
-            raise ValueError(f"{kernel} needs contiguous tensors")
-        tensors.append(value)
-        return _DTYPE_NAMES.get(value.dtype) or str(value.dtype), value.data_ptr()
-
-    values = {key: each if type(each) is int else plain(each) for key, each in arguments.items()}
+    values = {
+        key: each if type(each) in _NUMBERS else _plain(each, tensors)
+        for key, each in arguments.items()
+    }
     device, precision = tensors[0].device, "float32"
     for tensor in reversed(tensors):
         if tensor.device != device:
             raise ValueError(f"tensors must share a device, not {device} and {tensor.device}")
+        if not tensor.is_contiguous():
+            raise ValueError(f"{kernel} needs contiguous tensors")
         if tensor.dtype in FLOATS:
             precision = _DTYPE_NAMES[tensor.dtype]
     return f"{kernel}_{precision}", device, values
+
+
+def _plain(value: Any, tensors: list[Tensor]) -> Any:
+    if type(value) is list:
+        return [each if type(each) in _NUMBERS else _plain(each, tensors) for each in value]
+    if not isinstance(value, Tensor):
+        return value
+    tensors.append(value)
+    return _DTYPE_NAMES.get(value.dtype) or str(value.dtype), value.data_ptr()
 
 
 def contiguous(tensor: Tensor | None) -> Tensor | None:

@@ -6,12 +6,13 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from functools import partial
 from typing import Any
 
+import numpy as np
 import torch
 from torch import Tensor
 
 from hsiforge import runtime
 from hsiforge.core import checks, storage
-from hsiforge.core.arrays import on_device
+from hsiforge.core.arrays import sent
 from hsiforge.core.fields import STANDARD, Field
 from hsiforge.core.scene import Scene
 from hsiforge.recipe import ranges
@@ -108,7 +109,9 @@ class Recipe:
 
     def scene(self, index: int, device: Device = "cpu", *, fields: Iterable[str] = ()) -> Scene:
         """The scene of that number. `fields` names any that are made on request, such as "clean"."""
-        return self.named(self.scenes([index], device, fields=fields).pick(0))
+        made = self._whole([index], device, self._in_a_scene(fields))
+        one = {name: each[0] if isinstance(each, Tensor) else each for name, each in made.items()}
+        return self.named(self._scene_of(one))
 
     def scenes(
         self, indices: Iterable[int] | Tensor, device: Device = "cpu", *, fields: Iterable[str] = ()
@@ -214,15 +217,11 @@ class Recipe:
         numbers = [checks.integer("a scene's index", i, 0, checks.MAX_SCENE_INDEX) for i in indices]
         if not numbers:
             raise ValueError("indices must name at least one scene")
-        where, on_host = runtime.usable_device(device), torch.tensor(numbers)
+        where, on_host = runtime.usable_device(device), torch.from_numpy(np.array(numbers))
         drawn = {name: each.drawn(name, on_host, self.seed) for name, each in self._ranges.items()}
         listed = {name: values.tolist() for name, values in drawn.items()}
-        scenes = on_device(numbers, torch.int64, where)
-        return Execution(self._plan, self._steps, self.seed, scenes, listed), {
-            name: on_device(listed[name], drawn[name].dtype, where)
-            for name in drawn
-            if name in names
-        }
+        execution = Execution(self._plan, self._steps, self.seed, sent(on_host, where), listed)
+        return execution, {name: sent(drawn[name], where) for name in drawn if name in names}
 
 
 def _with_drawn(make: Callable[[], Fields], drawn: dict[str, Tensor]) -> Fields:

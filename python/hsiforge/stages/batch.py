@@ -110,15 +110,17 @@ class Batch:
 
     def each(self, setting: float, axes: int = 0) -> Tensor:
         """A setting as float32 [N], followed by that many axes of length 1."""
-        return self.tensor(self.numbers(setting)).view(-1, *[1] * axes)
+        if is_ranged(setting):
+            return self.tensor(self.numbers(setting)).view(-1, *[1] * axes)
+        return torch.full(
+            (len(self), *[1] * axes), setting, dtype=torch.float32, device=self.device
+        )
 
     def each_of(self, setting: float | Sequence[float], count: int) -> Tensor:
-        """[N, count] from a list of that length, or from one number for all."""
+        """[N, count], or [1, count] if no scene has its own, from a list or one number for all."""
         if not isinstance(setting, Sequence):
             return self.each(setting, 1).expand(-1, count)
-        if not is_ranged(*setting):
-            return self.tensor([list(setting)]).expand(len(self), -1)
-        return self.tensor([self.numbers(each) for each in setting]).T
+        return self.tensor(self.settings(*setting))
 
     def settings(self, *settings: Any) -> list[tuple[Any, ...]]:
         """The values of several in each scene, or just one tuple if no scene has its own."""

@@ -4,10 +4,10 @@ import os
 import shutil
 import uuid
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import AbstractContextManager, contextmanager, suppress
+from collections.abc import Callable, Iterable, Sequence
+from contextlib import AbstractContextManager, suppress
 from pathlib import Path
-from typing import Any, BinaryIO, Protocol, TypeVar
+from typing import Any, Protocol, TypeVar
 
 from filelock import FileLock
 
@@ -101,10 +101,8 @@ class Folder(Place):
         super().__init__(name, str(path))
         self.path = path
 
-    @contextmanager
-    def open(self, key: str) -> Iterator[File]:
-        with open(f"{self.location}/{key}", "rb") as file:  # noqa: PTH123  # pathlib costs as much as the read
-            yield _OpenFile(file)
+    def open(self, key: str) -> "_OpenFile":
+        return _OpenFile(f"{self.location}/{key}")
 
     def names(self, folder: str = "") -> list[str]:
         try:
@@ -171,17 +169,29 @@ class Folder(Place):
 
 
 class _OpenFile:
-    def __init__(self, file: BinaryIO) -> None:
-        self._file: Any = file
+    """Without Python's file objects, which cost as much as reading a patch."""
+
+    def __init__(self, path: str) -> None:
+        self._descriptor = os.open(path, os.O_RDONLY)
+
+    def __enter__(self) -> File:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        os.close(self._descriptor)
 
     def tail(self, size: int) -> bytes:
-        return self.read(max(0, self._file.seek(0, 2) - size), size)
+        return self.read(max(0, os.fstat(self._descriptor).st_size - size), size)
 
     def read(self, start: int, size: int | None) -> bytes:
-        self._file.seek(start)
-        return self._file.read(size)
+        if size is not None:
+            return os.pread(self._descriptor, size, start)
+        with open(self._descriptor, "rb", closefd=False) as file:  # of any length
+            file.seek(start)
+            return file.read()
 
     def read_into(self, out: Values, start: int, size: int | None) -> bytes:
-        self._file.seek(start)
-        self._file.readinto(out)
-        return self._file.read(64 if size is None else max(0, size - len(out)))
+        rest = bytearray(64 if size is None else max(0, size - len(out)))
+        return bytes(
+            rest[: max(0, os.preadv(self._descriptor, [out.data, rest], start) - len(out))]
+        )

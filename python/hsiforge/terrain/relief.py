@@ -15,6 +15,7 @@ from hsiforge.ops import draw
 MAX_FEATURES = 1000
 _CRATER_DEPTH = 0.12  # of the diameter
 _CRATER_RADII = (0.03, 0.22)  # of the scene's shorter side
+_CACHED_VALUES = 1 << 15
 _RIM = 0.2  # of the depth
 
 
@@ -76,14 +77,19 @@ def _add_cliffs(
 def _add_craters(
     heights: Tensor, y: Tensor, x: Tensor, size: tuple[int, int], draws: Tensor
 ) -> None:
-    for row, column, rank, present in draws:
+    # Several at once on a small map, where the calls into torch cost more than their work.
+    for some in draws.split(max(1, _CACHED_VALUES // heights.numel())) if len(draws) else ():
+        row, column, rank, present = some.unbind(1)
         # Twice as wide is a quarter as common, as on cratered surfaces.
         least, most = (radius**-2 for radius in _CRATER_RADII)
         radius = min(size) / (least - rank * (least - most)).sqrt()
         reach = ((y - row * size[0]) / radius).square() + ((x - column * size[1]) / radius).square()
         # A parabolic bowl, and a raised rim that falls away by twice the radius.
         rim = (4 - reach).clamp_(0, 3).square_().square_().mul_(_RIM / 3**4)
-        heights += reach.sub_(1).clamp_(max=0).add_(rim).mul_(2 * _CRATER_DEPTH * radius * present)
+        for crater in (
+            reach.sub_(1).clamp_(max=0).add_(rim).mul_(2 * _CRATER_DEPTH * radius * present)
+        ):
+            heights += crater
 
 
 def _features(scenes: Tensor, seed: int, stream: int, counts: Sequence[int]) -> Tensor:

@@ -37,7 +37,7 @@ class Dirichlet(Proportioned):
             )
 
     def run(self, batch: Batch) -> Outputs:
-        alphas, absent = batch.each_of(self.alpha, batch.materials), None
+        alphas, absent = batch.each_of(self.alpha, batch.materials).expand(len(batch), -1), None
         if (shares := self.shares(batch)) is not None:
             absent = (weights := batch.tensor(shares))[..., None, None] == 0
             alphas = (alphas * batch.materials * weights).clamp(min=1e-20)

@@ -19,6 +19,8 @@ class Limits(Stage):
         return self.max_purity is not None or self.max_materials is not None
 
     def run(self, batch: Batch) -> Outputs:
-        purity = None if self.max_purity is None else batch.numbers(self.max_purity)
-        kept = None if self.max_materials is None else batch.numbers(self.max_materials)
+        given = self.max_purity, self.max_materials
+        purity, kept = (
+            None if own[0] is None else own for own in zip(*batch.settings(*given), strict=True)
+        )
         return {"abundances": limited(batch["abundances"], purity, kept)}

@@ -35,10 +35,10 @@ class Members(PixelEndmembers):
     def cut(self, scenes: slice, rows: slice) -> "Members":
         return Members(self.spectra, self.rows[scenes, rows])
 
-    def mixed(self, weights: Tensor, bands: int) -> Tensor:
+    def mixed(self, weights: Tensor) -> Tensor:
         rows, shares = self.rows.flatten(0, -2), weights.flatten(0, -2)
         cube = embedding_bag(rows, self.spectra, mode="sum", per_sample_weights=shares)
-        return cube.view(*weights.shape[:-1], bands)
+        return cube.view(*weights.shape[:-1], -1)
 
 
 class Bundles(Measured):

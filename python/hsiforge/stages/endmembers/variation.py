@@ -107,9 +107,9 @@ class Perturbed(PixelEndmembers):
     def cut(self, scenes: slice, rows: slice) -> "Perturbed":
         return Perturbed(self.source.cut(scenes, rows), self.amounts[scenes, rows], self.waves)
 
-    def mixed(self, weights: Tensor, bands: int) -> Tensor:
+    def mixed(self, weights: Tensor) -> Tensor | None:
         if not isinstance(self.source, Shared):
-            return super().mixed(weights, bands)
+            return None
         # Each wave on each endmember is one more spectrum to mix.
         shares = self._weights().mul_(self.source.scaled(weights)[..., None]).flatten(-2)
         spectra = (self.source.endmembers[:, :, None] * self.waves).flatten(1, 2)

@@ -1,5 +1,6 @@
 """Geometry without terrain: constant, random, or from a file's maps."""
 
+from collections.abc import Mapping
 from typing import Annotated, Literal
 
 import numpy as np
@@ -17,6 +18,7 @@ from hsiforge.stages.tables import setting
 from hsiforge.terrain.lighting import GRAZING
 
 ANGLES = ("incidence", "emergence", "azimuth")
+_MAPS = (*ANGLES, LIT.name)
 Zenith = Annotated[float, setting(ge=0, le=GRAZING)]
 Bearing = Annotated[float, setting(ge=-360, le=360)]
 
@@ -28,13 +30,14 @@ class Geometry(Stage):
     halo = 0
 
 
-def _spread(batch: Batch, *maps: Tensor) -> Outputs:
-    """The angles and `lit`, from what broadcasts to them. All is lit unless said."""
+def spread(batch: Batch, maps: Mapping[str, Tensor]) -> dict[str, Tensor]:
+    """Those that are wanted, from what broadcasts to the batch's maps."""
+    return {name: maps[name].expand(batch.shape) for name in maps if name in batch.wanted}
+
+
+def _all_lit(batch: Batch, *angles: Tensor) -> Outputs:
     lit = torch.ones(1, dtype=torch.bool, device=batch.device)
-    return {
-        name: each.to(batch.device).expand(batch.shape).clone(memory_format=torch.contiguous_format)
-        for name, each in zip((*ANGLES, LIT.name), (*maps, lit), strict=False)
-    }
+    return spread(batch, dict(zip(_MAPS, (*angles, lit), strict=True)))
 
 
 class Constant(Geometry):
@@ -45,7 +48,7 @@ class Constant(Geometry):
     azimuth: Bearing = 0.0
 
     def run(self, batch: Batch) -> Outputs:
-        return _spread(batch, *(batch.each(getattr(self, name), 2) for name in ANGLES))
+        return _all_lit(batch, *(batch.each(getattr(self, name), 2) for name in ANGLES))
 
 
 class RandomAngles(Geometry):
@@ -62,7 +65,7 @@ class RandomAngles(Geometry):
         i, e, azimuth = (
             draw.uniform(batch.scenes, *key, *batch.shape[1:], first=f) for f in firsts
         )
-        return _spread(batch, i * most, e * most, azimuth * 180)
+        return _all_lit(batch, i * most, e * most, azimuth * 180)
 
 
 class AngleMaps(Geometry):
@@ -86,4 +89,5 @@ class AngleMaps(Geometry):
         self._maps = [*maps, facing & maps[2].isfinite()]
 
     def run(self, batch: Batch) -> Outputs:
-        return _spread(batch, *(each[batch.span] for each in self._maps))
+        maps = (each[batch.span].to(batch.device, copy=True) for each in self._maps)
+        return spread(batch, dict(zip(_MAPS, maps, strict=True)))

@@ -13,7 +13,7 @@ from hsiforge.core.memo import Memo
 from hsiforge.io import read_elevation
 from hsiforge.ops import draw
 from hsiforge.stages.batch import Batch
-from hsiforge.stages.lighting.angles import ANGLES, Bearing, Geometry, Zenith
+from hsiforge.stages.lighting.angles import ANGLES, Bearing, Geometry, Zenith, spread
 from hsiforge.stages.plan import LIT, Plan, check_crop
 from hsiforge.stages.sources import Arrays
 from hsiforge.stages.stage import Outputs
@@ -50,14 +50,12 @@ class Terrain(Geometry):
     def run(self, batch: Batch) -> Outputs:
         facets = self.facets(batch)
         made = dict(zip(ANGLES, facets.angles, strict=True)) | {LIT.name: facets.lit}
-        if any(name.startswith("_") for name in batch.wanted):
-            cos_sun = batch.tensor(
-                [math.cos(math.radians(z)) for z in batch.numbers(self.sun_zenith)]
-            )
-            made[DIRECT.name] = (facets.cos_incidence / cos_sun[:, None, None]).where(facets.lit, 0)
-            made[SKY.name] = ((1 + facets.cos_slope) / 2).where(facets.seen, 0)
-            made |= {SUNLIT.name: facets.sunlit, COS_SUN.name: cos_sun}
-        return made
+        if not any(name.startswith("_") for name in batch.wanted):
+            return spread(batch, made)
+        cos_sun = batch.tensor([math.cos(math.radians(z)) for z in batch.numbers(self.sun_zenith)])
+        made[DIRECT.name] = (facets.cos_incidence / cos_sun[:, None, None]).where(facets.lit, 0)
+        made[SKY.name] = ((1 + facets.cos_slope) / 2).where(facets.seen, 0)
+        return spread(batch, made | {SUNLIT.name: facets.sunlit}) | {COS_SUN.name: cos_sun}
 
 
 class Crater(Terrain):
@@ -84,18 +82,9 @@ class Crater(Terrain):
 
     def facets(self, batch: Batch) -> Facets:
         if isinstance(batch.surveyed, Lighting):
-            angles, *rest = super().facets(batch)
-            maps = [*angles, *rest]
-        else:
-            maps = list(batch.surveyed[:, :, batch.span].unbind(1))
-        i, e, azimuth, sunlit, seen, cos_i, cos_slope = maps
-        i, e, azimuth, sunlit, seen = (
-            each.expand(batch.shape).contiguous()
-            for each in (i, e, azimuth, sunlit.bool(), seen.bool())
-        )
-        return Facets(
-            (i, e, azimuth), sunlit, seen, cos_i.expand(batch.shape), cos_slope.expand(batch.shape)
-        )
+            return super().facets(batch)
+        i, e, azimuth, sunlit, seen, *cosines = batch.surveyed[:, :, batch.span].unbind(1)
+        return Facets((i, e, azimuth), sunlit.bool(), seen.bool(), *cosines)
 
 
 def _crater_lighting(keys: list[tuple[Any, ...]]) -> Lighting:

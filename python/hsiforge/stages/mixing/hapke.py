@@ -88,7 +88,7 @@ class Hapke(Stage):
         albedos, endmembers = self._both_forms(batch, photometry)
         made = {"mask": batch["mask"] & lit, "endmembers": endmembers, "albedos": albedos}
         in_pixels = [
-            mixtures.mean_by_share(shares, own[:, None, None])
+            mixtures.mean_by_share(shares, own[0] if len(own) == 1 else own[:, None, None])
             if isinstance(each, list)
             else own[:, :1, None].expand(batch.shape)
             if is_ranged(each)
@@ -96,7 +96,9 @@ class Hapke(Stage):
             for each, own in zip(given, photometry, strict=True)
         ]
         parameters = *(batch[name] for name in ANGLES), *in_pixels
-        terms = model.terms_for(shares, parameters, year, self.radiance_factor).where(lit, 0)
+        terms = model.terms_for(shares, parameters, year, self.radiance_factor).masked_fill_(
+            ~lit, 0
+        )
         spread = albedos[:, None, None]
         if "cube" in batch.wanted:
             made["cube"] = hapke.hapke_mix(shares, spread, terms, year, self.kind == "areal")

@@ -2,9 +2,10 @@
 
 from torch import Tensor
 
-from hsiforge.core.pixel_endmembers import Shared, parts_of
+from hsiforge.core.pixel_endmembers import PixelEndmembers, Shared, parts_of
+from hsiforge.ops.memory import new_output
 from hsiforge.ops.mix import mix
-from hsiforge.stages.batch import Batch
+from hsiforge.stages.batch import Batch, is_ranged
 from hsiforge.stages.plan import Plan
 from hsiforge.stages.stage import Outputs, Stage
 from hsiforge.stages.tables import Fraction, setting
@@ -21,7 +22,9 @@ class Linear(Stage):
         plan.read_pixel_endmembers()
 
     def run(self, batch: Batch) -> Outputs:
-        return {"cube": batch.pixel_endmembers().mixed(batch["abundances"], batch.bands)}
+        shares, endmembers = batch["abundances"], batch.pixel_endmembers()
+        cube = endmembers.mixed(shares)
+        return {"cube": _mixed_in_parts(shares, endmembers, batch.bands) if cube is None else cube}
 
 
 class Polynomial(Linear):
@@ -32,7 +35,10 @@ class Polynomial(Linear):
     b: float = setting(0.25, ge=-1, le=10)
 
     def run(self, batch: Batch) -> Outputs:
-        return {"cube": _add_squares(super().run(batch)["cube"], batch.each(self.b, 3))}
+        cube = super().run(batch)["cube"]
+        for scenes, b in _by_value(batch, self.b):
+            cube[scenes].addcmul_(cube[scenes], cube[scenes], value=b)
+        return {"cube": cube}
 
 
 class Bilinear(Linear):
@@ -45,21 +51,29 @@ class Bilinear(Linear):
     def run(self, batch: Batch) -> Outputs:
         shares, endmembers = batch["abundances"], batch.pixel_endmembers()
         if isinstance(endmembers, Shared):
-            squares = _mixed_squares(
-                endmembers.scaled(shares), endmembers.endmembers[:, None, None]
-            )
+            shares = endmembers.scaled(shares)
+            squares = mix(shares * shares, endmembers.endmembers.square()[:, None, None])
         else:
-            squares = endmembers.by_parts(shares, batch.bands, _mixed_squares)
-        half = batch.each(self.gamma, 3) / 2
-        return {"cube": _add_squares(super().run(batch)["cube"], half).addcmul_(squares, -half)}
+            squares = _mixed_in_parts(shares * shares, endmembers, batch.bands, squared=True)
+        cube = super().run(batch)["cube"]
+        for scenes, gamma in _by_value(batch, self.gamma):
+            part = cube[scenes]
+            part.addcmul_(part, part, value=gamma / 2).sub_(squares[scenes], alpha=gamma / 2)
+        return {"cube": cube}
 
 
-def _mixed_squares(shares: Tensor, endmembers: Tensor) -> Tensor:
-    return mix(shares * shares, endmembers * endmembers)
-
-
-def _add_squares(cube: Tensor, factors: Tensor) -> Tensor:
-    for scenes, rows in parts_of(cube.shape):
-        part = cube[scenes, rows]
-        part.addcmul_(part * factors[scenes], part)
+def _mixed_in_parts(
+    weights: Tensor, endmembers: PixelEndmembers, bands: int, squared: bool = False
+) -> Tensor:
+    cube = new_output(weights, (*weights.shape[:-1], bands))
+    for part in parts_of((*weights.shape, bands)):
+        own = endmembers.cut(*part).whole()
+        mix(weights[part], own.square_() if squared else own, out=cube[part])
     return cube
+
+
+def _by_value(batch: Batch, setting: float) -> list[tuple[slice, float]]:
+    """Scene by scene if it is ranged: torch works in place only with a factor that is a number."""
+    if not is_ranged(setting):
+        return [(slice(None), setting)]
+    return [(slice(at, at + 1), value) for at, value in enumerate(batch.numbers(setting))]

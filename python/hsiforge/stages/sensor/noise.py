@@ -111,7 +111,7 @@ class RenderedNoise(Noise):
         rendered: Rendered = batch.get(VARIABILITY.name)
         sigma = self._sigma(batch, batch.surveyed.power)
         return {
-            "cube": rendered.mixed(batch["abundances"], batch.bands, sigma),
+            "cube": rendered.mixed(batch["abundances"], sigma),
             "noise_sigma": sigma,
         }
 
