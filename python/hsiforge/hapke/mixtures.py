@@ -75,6 +75,10 @@ def mean_by_share(shares: Tensor, values: Tensor) -> Tensor:
     """Of values [R], or [..., R] as `mix` takes them, under shares [..., R]."""
     # Rounding must not carry a mean outside its range, where it would be NaN.
     least, most = values.detach().aminmax(dim=-1)
+    if (
+        values.ndim == 1 and values.is_cpu and not checks.is_recording(values)
+    ):  # numbers are quicker
+        return mix(shares, values[:, None])[..., 0].clamp(float(least), float(most))
     return mix(shares, values[..., None])[..., 0].clamp(least, most)
 
 

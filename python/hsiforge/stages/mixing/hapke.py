@@ -96,9 +96,10 @@ class Hapke(Stage):
             for each, own in zip(given, photometry, strict=True)
         ]
         parameters = *(batch[name] for name in ANGLES), *in_pixels
-        terms = model.terms_for(shares, parameters, year, self.radiance_factor).masked_fill_(
-            ~lit, 0
-        )
+        terms = model.terms_for(shares, parameters, year, self.radiance_factor)
+        terms.view(torch.int32).bitwise_and_(
+            -lit.int()
+        )  # 0 where unlit, five times as fast as `where`
         spread = albedos[:, None, None]
         if "cube" in batch.wanted:
             made["cube"] = hapke.hapke_mix(shares, spread, terms, year, self.kind == "areal")

@@ -5,6 +5,7 @@ from torch import Tensor
 
 from hsiforge.core.memo import Memo
 from hsiforge.ops import draw
+from hsiforge.ops.memory import new_output
 from hsiforge.ops.mix import mix
 from hsiforge.stages.batch import Batch
 from hsiforge.stages.plan import Plan
@@ -42,9 +43,8 @@ class BandCorrelation(Stage):
         keys = [
             (each, batch.bands, batch.device) for (each,) in batch.settings(self.band_correlation)
         ]
-        factors = torch.stack(
-            _FACTORS.each(keys, lambda missing: (_factor(*key) for key in missing))
-        )
+        each = _FACTORS.each(keys, lambda missing: (_factor(*key) for key in missing))
+        factors = torch.stack(each, out=new_output(each[0], (len(each), batch.bands, batch.bands)))
         return {UNIT_NOISE.name: mix(batch.normal_map(batch.bands), factors[:, None, None])}
 
 

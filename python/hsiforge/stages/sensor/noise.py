@@ -79,7 +79,7 @@ class Noise(Stage):
         spread = floor[:, None, None]
         if photon is not None:
             spread = cube.clamp(min=0).mul_(photon[:, None, None]).add_(spread * spread).sqrt_()
-        return {"cube": cube.add_(batch[UNIT_NOISE.name].mul_(spread)), "noise_sigma": sigma}
+        return {"cube": cube.addcmul_(batch[UNIT_NOISE.name], spread), "noise_sigma": sigma}
 
     def _sigma(self, batch: Batch, power: Tensor) -> Tensor:
         """[N, B], with none in dead bands."""
