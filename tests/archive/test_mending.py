@@ -114,3 +114,15 @@ def test_an_archives_recipe_takes_overrides_and_reads_again_only_what_they_chang
             hf.Recipe.load(RELEASED / f"regolith.{s}", **changes) for s in ("zarr", "toml")
         )
         assert archive.scene(0) == recipe.scene(0)
+
+
+def test_wrong_names_of_drawn_spectra_are_found_and_mended(path):
+    recipe = samson(endmembers={"kind": "library", "count": 2, "names": ["pine", "spruce"]})
+    hf.write_archive(recipe, path, 1)
+    (path / "zarr.json").write_text(
+        (path / "zarr.json").read_text().replace('"library": [', '"library": ["snow",')
+    )
+    with pytest.raises(ValueError, match="damaged"):
+        hf.open_archive(path).verify()
+    repair_archive(path)
+    assert hf.open_archive(path)[0] == recipe.scene(0)

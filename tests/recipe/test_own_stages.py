@@ -114,6 +114,26 @@ def test_own_endmembers_and_files_go_into_an_archive(tmp_path):
     torch.testing.assert_close(scene.cube, scene.abundances @ scene.endmembers)
 
 
+def test_a_stage_changes_the_per_pixel_endmembers_that_are_mixed():
+    class Wet(Stage):
+        table, after, halo = "wet", "endmembers", 0
+        reads = writes = ("pixel_endmembers",)
+
+        def run(self, batch):
+            return {"pixel_endmembers": batch["pixel_endmembers"] * batch.uniform_map(3, 1)}
+
+    class Dry(Stage):
+        table, after = "dry", "endmembers"
+        reads = writes = ("endmembers",)
+
+    assert_same_however_made(samson(wet={}, sensor={"blur": 1.0, "snr": 30}))
+    scene = samson(wet={}).scene(0)
+    torch.testing.assert_close(scene.cube, hf.mix(scene.abundances, scene.pixel_endmembers()))
+    assert scene.cube.mean() / samson().scene(0).cube.mean() == pytest.approx(0.5, abs=0.05)
+    with pytest.raises(ValueError, match="must change pixel_endmembers too"):
+        samson(dry={})
+
+
 def test_they_run_in_their_place_whatever_the_order_of_the_tables():
     order = []
     for name, place in (
@@ -189,6 +209,13 @@ def test_a_name_that_is_taken_is_refused():
     for names in {"table": "abundances", "kind": "field"}, {"table": "haze"}, {"table": "sensor"}:
         with pytest.raises(TypeError, match="is taken"):
             type("Mine", (Stage,), names | {"__module__": __name__})
+
+
+def test_a_declaration_is_not_taken_for_a_setting():
+    with pytest.raises(TypeError, match="leave out its annotation"):
+
+        class Mine(Stage):
+            table: str = "mine"
 
 
 def test_an_archive_opens_without_its_stages_and_runs_none(tmp_path):

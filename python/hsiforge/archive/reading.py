@@ -210,7 +210,13 @@ class Archive:
         self.check_current()
         constants = [name for name in layout.CONSTANTS if name in self.header.descriptions]
         self.header.check([*self.arrays, FINISHED, *constants])
-        self.header.recipe()
+        sources, pool = Sources(self.header.recipe()[1]), self.attributes.get("library")
+        if (
+            (drawn := sources.stored("library"))
+            and "library_rows" in self.arrays
+            and pool != drawn["names"].tolist()
+        ):
+            raise damaged(self.place, "its names of spectra are not those of its recipe")
 
     def verify(self, progress: bool = True) -> list[Fault]:
         """Reads everything, and gives the scenes that are unfinished or damaged. Raises if what

@@ -188,14 +188,18 @@ class _Job:
 
     def check_same_scenes(self, archive: Archive, sound: Values) -> None:
         """Before adding to earlier work, that the code at hand makes one of its scenes alike."""
-        for first in np.flatnonzero(sound[:: archive.flags.scenes])[:_SCENES_TRIED].tolist():
+        step, differ = archive.flags.scenes, False
+        # More than one, since a pixel at a shadow's very edge can differ between devices.
+        for first in np.flatnonzero(sound[::step])[:_SCENES_TRIED].tolist():
             with suppress(DamageError):
-                if archive.is_made_by(self.recipe, first * archive.flags.scenes):
+                if archive.is_made_by(self.recipe, first * step):
                     return
-                raise FileExistsError(
-                    f"{self.place.name} was made by hsiforge {archive.version} or by stages whose scenes "
-                    f"differ from today's; {_WAY_OUT}"
-                )
+                differ = True
+        if differ:
+            raise FileExistsError(
+                f"{self.place.name} was made by hsiforge {archive.version} or by stages whose scenes "
+                f"differ from today's; {_WAY_OUT}"
+            )
 
     def fill(
         self, archive: Archive, sound: Values, title: str, shard: tuple[int, int] | None = None

@@ -33,7 +33,7 @@ def is_folder_or_url(path: PathLike) -> bool:
 def scratch(parent: Path) -> Iterator[Path]:
     """A new folder inside `parent` that goes afterwards. If its process is killed, the next one to
     ask for such a folder there removes it."""
-    shared = parent / f"hsiforge.partial-{os.getuid()}"
+    shared = _scratch_root(parent)
     own = shared / uuid.uuid4().hex[:12]
     sweep(parent)
     while True:  # another process removes the shared folder when it leaves it empty
@@ -53,11 +53,17 @@ def scratch(parent: Path) -> Iterator[Path]:
 
 def sweep(parent: Path) -> None:
     """Removes the scratch folders of processes that were killed."""
-    for folder in (parent / f"hsiforge.partial-{os.getuid()}").glob("*/"):
+    for folder in _scratch_root(parent).glob("*/"):
         with suppress(OSError):  # a lock that is held is one of these
             with FileLock(folder.with_suffix(".lock"), timeout=0):
                 shutil.rmtree(folder, ignore_errors=True)
             _remove_scratch(folder)
+
+
+def _scratch_root(parent: Path) -> Path:
+    if (root := parent / f"hsiforge.partial-{os.getuid()}").is_symlink():
+        raise FileExistsError(f"{root} is a link, where hsiforge keeps unfinished files; remove it")
+    return root
 
 
 def _remove_scratch(folder: Path) -> None:

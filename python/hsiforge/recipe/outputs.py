@@ -7,8 +7,8 @@ from torch import Tensor
 
 from hsiforge.core import checks
 from hsiforge.core.arrays import as_tensor
-from hsiforge.core.fields import DTYPES, Field, is_row_axis
-from hsiforge.core.pixel_endmembers import PixelEndmembers
+from hsiforge.core.fields import DTYPES, PIXEL_ENDMEMBERS, STANDARD, Field, is_row_axis
+from hsiforge.core.pixel_endmembers import Held, PixelEndmembers
 from hsiforge.ops.memory import new_output
 from hsiforge.stages.batch import Batch
 from hsiforge.stages.plan import VARIABILITY
@@ -24,15 +24,23 @@ def checked_outputs(made: Any, batch: Batch) -> dict[str, Any]:
         )
     if is_built_in(type(stage)):  # whose shapes the tests check
         return {name: _contiguous(made[name]) for name in batch.wanted}
-    for name in made.keys() - declared.keys():
+    # A user's stage gives its per-pixel endmembers as an array.
+    own = {PIXEL_ENDMEMBERS if name == VARIABILITY.name else name: name for name in declared}
+    for name in made.keys() - own.keys() - declared.keys():
         if made[name] is not None:
             raise ValueError(f"{stage.label()} gave {name}, which is not among its writes")
-    outputs = {}
-    for name in batch.wanted:
-        if made.get(name) is None:
+    outputs: dict[str, Any] = {}
+    for name, inner in own.items():
+        if inner not in batch.wanted:
+            continue
+        if (value := made.get(name, made.get(inner))) is None:
             raise ValueError(f"{stage.label()} did not give {name}, which is among its writes")
-        is_value = name == VARIABILITY.name and isinstance(made[name], PixelEndmembers)
-        outputs[name] = made[name] if is_value else _conformed(made[name], declared[name], batch)
+        if inner != VARIABILITY.name:
+            outputs[name] = _conformed(value, declared[name], batch)
+        elif isinstance(value, PixelEndmembers):
+            outputs[inner] = value
+        else:
+            outputs[inner] = Held(_conformed(value, STANDARD[name], batch))
     if "abundances" in outputs:
         checks.simplex(f"the abundances of {stage.label()}", outputs["abundances"])
     return outputs

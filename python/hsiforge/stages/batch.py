@@ -10,6 +10,7 @@ import torch
 from torch import Tensor
 
 from hsiforge.core.arrays import Values, on_device
+from hsiforge.core.fields import PIXEL_ENDMEMBERS
 from hsiforge.core.pixel_endmembers import PixelEndmembers, Shared
 from hsiforge.ops import draw
 from hsiforge.stages.plan import VARIABILITY, Step
@@ -81,6 +82,8 @@ class Batch:
         return name in self.inputs
 
     def __getitem__(self, name: str) -> Tensor:
+        if name == PIXEL_ENDMEMBERS and name in self.step.stage.reads:
+            return self.pixel_endmembers().whole()
         if name not in self.inputs:
             hint = (
                 "in survey, take it from batch.strips()"

@@ -12,7 +12,7 @@ from hsiforge.core import checks
 from hsiforge.core.fields import IMAGE, PIXEL_ENDMEMBERS, STANDARD, Field, is_row_axis
 from hsiforge.core.scene import Scene
 from hsiforge.stages.sources import Arrays, Sources
-from hsiforge.stages.stage import Stage
+from hsiforge.stages.stage import Stage, is_built_in
 
 USUAL_SIZE = 256
 ROW_MULTIPLE = 4  # where a strip may begin: four pixels share a draw of noise
@@ -123,6 +123,8 @@ class Plan:
         """It writes these too."""
         for each in fields:
             declared = self._declared(each)
+            if declared.name == PIXEL_ENDMEMBERS and not is_built_in(type(self._step.stage)):
+                declared = VARIABILITY  # so that the mixing uses them
             self._step.writes[declared.name] = declared
 
     def change(self, *names: str) -> None:
@@ -141,12 +143,17 @@ class Plan:
         for step in self._steps:
             if step is not first:
                 self._set_up(step)
-            for name in step.stage.reads:
+            self._step, reads = step, set(step.stage.reads) - {PIXEL_ENDMEMBERS}
+            if PIXEL_ENDMEMBERS in step.stage.reads:
+                self.read_pixel_endmembers()
+                reads.add("endmembers")
+            self._check_keeps_truth(step)
+            for name in reads:
                 if name not in self.fields:
                     raise ValueError(
                         f"{step.stage.label()} reads {name}, which no stage before it writes"
                     )
-            step.reads.update(step.stage.reads)
+            step.reads.update(reads)
             self.fields |= step.writes
             self.most_bands = max(self.most_bands, self.bands)
             step.sizes = {"material": self.materials, "band": self.bands} | self._axes
@@ -171,6 +178,19 @@ class Plan:
             raise ValueError(f"{label} cannot call a field {name!r}: that name is taken")
         return given
 
+    def _check_keeps_truth(self, step: Step) -> None:
+        if (
+            "cube" in self.fields
+            or VARIABILITY.name in step.writes
+            or VARIABILITY.name not in self.fields
+        ):
+            return
+        for name in step.writes.keys() & {"endmembers", "scale"}:
+            raise ValueError(
+                f"{step.stage.label()} changes {name}, but these endmembers vary from pixel to pixel and "
+                "are mixed as such, so it must change pixel_endmembers too"
+            )
+
     def _check_ends_alike(self) -> None:
         last = {name: step for step in self._steps for name in step.writes}
         for name in {"cube", "abundances", "endmembers"} - last.keys():
@@ -180,7 +200,7 @@ class Plan:
                 if not name.startswith("_") or name == VARIABILITY.name:
                     raise ValueError(
                         f"a stage after {step.stage.label()} changes the length of the {axis} axis, "
-                        f"so it must rewrite {name} too"
+                        f"so it must rewrite {PIXEL_ENDMEMBERS if name == VARIABILITY.name else name} too"
                     )
 
 

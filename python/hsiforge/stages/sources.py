@@ -46,6 +46,9 @@ class Sources:
         self._depends[part] = depends
         return self._parts[part]
 
+    def stored(self, part: str) -> Arrays | None:
+        return self._parts.get(part)
+
     def for_changed_settings(self) -> "Sources":
         """New ones, which take a part from these where its settings are the same."""
         sources = Sources()

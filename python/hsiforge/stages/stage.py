@@ -1,5 +1,6 @@
 """A step of a recipe, and the table of all that are known."""
 
+import inspect
 from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Any, ClassVar
 
@@ -51,6 +52,11 @@ class Stage(Table):
 
     def __init_subclass__(cls, **options: Any) -> None:
         super().__init_subclass__(**options)
+        for name, annotation in inspect.get_annotations(cls).items():
+            if name in Stage.__class_vars__ and "ClassVar" not in str(annotation):
+                raise TypeError(
+                    f"{cls.__name__}.{name} cannot be a setting; leave out its annotation"
+                )
         if "kind" in vars(cls) or "table" in vars(cls):
             register(cls)
 
