@@ -135,7 +135,8 @@ def _chosen(table: str, kind: object) -> type[Stage]:
     if (table, None) in KNOWN:
         return KNOWN[table, None]
     tables = dict.fromkeys([*Top.model_fields, *_BUILT_IN_TABLES, *(name for name, _ in KNOWN)])
-    raise ValueError(f"{unknown_key(table, tables).rstrip('?')}? If not, {hint}")
+    problem = unknown_key(table, tables)
+    raise ValueError(f"{problem} If not, {hint}" if problem.endswith("?") else f"{problem}; {hint}")
 
 
 def _in_order(tables: Mapping[str, list[Stage]]) -> list[Stage]:
