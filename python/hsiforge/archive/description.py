@@ -18,7 +18,7 @@ from torch import Tensor
 
 from hsiforge.archive import layout
 from hsiforge.archive.reading import MAX_COUNT, Archive, read_flags
-from hsiforge.archive.remaking import WITNESSES, alike, remade
+from hsiforge.archive.remaking import SCENES_TRIED, WITNESSES, alike, remade, witness_rows
 from hsiforge.core import checks
 from hsiforge.core.fields import PIXEL_ENDMEMBERS
 from hsiforge.recipe import Recipe
@@ -27,8 +27,6 @@ from hsiforge.store import header as parts
 from hsiforge.store.chunks import DamageError
 from hsiforge.store.header import BEGUN, FINISHED, METADATA, SOURCES, Header, parsed, table_in
 from hsiforge.store.place import Place
-
-_SCENES_TRIED = 3
 
 
 def lay_out(place: Place, files: Mapping[str, bytes]) -> None:
@@ -88,7 +86,7 @@ def mend(
     fitting = next(
         (
             each
-            for index in finished[:_SCENES_TRIED]
+            for index in finished[:SCENES_TRIED]
             for each, header in zip(options, headers, strict=True)
             if _holds(header, recipe, index)
         ),
@@ -139,7 +137,7 @@ def _possible_options(
 
 
 def _holds(header: Header, recipe: Recipe, index: int) -> bool:
-    rows = range(recipe.size[0])[: 16 * recipe.row_multiple]
+    rows = witness_rows(recipe, recipe.size[0])
     try:
         stored = {
             name: torch.from_numpy(

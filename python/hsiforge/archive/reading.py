@@ -12,7 +12,7 @@ import torch
 from torch import Tensor
 
 from hsiforge.archive import layout
-from hsiforge.archive.remaking import WITNESSES, FromArchive, alike, remade
+from hsiforge.archive.remaking import WITNESSES, FromArchive, alike, remade, witness_rows
 from hsiforge.core import checks, storage
 from hsiforge.core.arrays import Values
 from hsiforge.core.fields import PIXEL_ENDMEMBERS, STANDARD, stored_fields
@@ -195,7 +195,7 @@ class Archive:
 
     def is_made_by(self, recipe: Recipe, index: int) -> bool:
         """Whether that gives one of the finished scenes alike, as far as its first rows tell."""
-        rows = range(self.arrays["cube"].shape[1])[: 16 * recipe.row_multiple]
+        rows = witness_rows(recipe, self.arrays["cube"].shape[1])
         names = [
             *WITNESSES,
             *(n for n, f in self.fields.items() if n not in STANDARD and f.dtype == "float32"),

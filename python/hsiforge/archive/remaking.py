@@ -18,6 +18,12 @@ if TYPE_CHECKING:
 
 # All else shapes these, and other fields, such as angles, can differ more between devices.
 WITNESSES = ("cube", "abundances", "endmembers")
+SCENES_TRIED = 3
+
+
+def witness_rows(recipe: Recipe, height: int) -> range:
+    """The first rows, which are enough to tell whether the recipe made a scene."""
+    return range(height)[: 16 * recipe.row_multiple]
 
 
 def remade(recipe: Recipe, index: int, rows: range, names: Iterable[str]) -> dict[str, Tensor]:

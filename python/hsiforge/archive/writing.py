@@ -13,6 +13,7 @@ from hsiforge import runtime
 from hsiforge.archive import cluster, description, layout
 from hsiforge.archive.filling import Filler, Strips
 from hsiforge.archive.reading import MAX_COUNT, Archive, Fault
+from hsiforge.archive.remaking import SCENES_TRIED
 from hsiforge.archive.replacing import replacing
 from hsiforge.core import checks, storage
 from hsiforge.core.arrays import Values
@@ -24,7 +25,6 @@ from hsiforge.store.header import Header, ReplacedError
 from hsiforge.store.place import Place
 
 _WAY_OUT = "choose another path, or replace it with overwrite=True (--overwrite)"
-_SCENES_TRIED = 3
 
 
 def write_archive(
@@ -93,7 +93,7 @@ def repair_archive(
     """
     place = Place.at(path)
     with suppress(DamageError):
-        Header.at(place)
+        Header.at(place)  # raises if there is no archive to repair
     if (recipe := recipe or description.stored_recipe(place)) is None:
         raise DamageError(
             f"the recipe in {place.name} is damaged; give the one that made it (--recipe)"
@@ -190,7 +190,7 @@ class _Job:
         """Before adding to earlier work, that the code at hand makes one of its scenes alike."""
         step, differ = archive.flags.scenes, False
         # More than one, since a pixel at a shadow's very edge can differ between devices.
-        for first in np.flatnonzero(sound[::step])[:_SCENES_TRIED].tolist():
+        for first in np.flatnonzero(sound[::step])[:SCENES_TRIED].tolist():
             with suppress(DamageError):
                 if archive.is_made_by(self.recipe, first * step):
                     return

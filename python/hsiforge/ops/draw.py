@@ -1,6 +1,7 @@
 """Counter-based random numbers for the stages that are put together in Python."""
 
 import math
+import zlib
 from enum import IntEnum
 
 import torch
@@ -84,6 +85,11 @@ def _values(
 def below(draws: Tensor, bound: int | Tensor) -> Tensor:
     """Uniform draws as integers from 0 to bound - 1."""
     return (draws.double() * bound).long()
+
+
+def named_seed(seed: int, name: str) -> int:
+    """For draws that belong to a name, and so depend on nothing else in a recipe."""
+    return seed ^ zlib.crc32(name.encode()) << 31
 
 
 def distinct(scenes: Tensor, seed: int, stream: int, count: int, bound: int) -> Tensor:

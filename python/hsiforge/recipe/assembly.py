@@ -101,14 +101,13 @@ def _checked(given: Mapping[str, Any]) -> tuple[Top, list[Stage]]:
 
 def _stages_of(name: str, table: Any) -> list[Stage]:
     """The chosen kind, and those that share its table, each with its own keys."""
-    classes = [stage for stage in _LISTED if stage.table == name]
-    kind = table.get("kind", USUAL_KINDS.get(name)) if isinstance(table, dict) else None
-    if name in USUAL_KINDS or not classes:
-        classes.insert(
-            0, _chosen(name, kind) if isinstance(table, dict) or name not in USUAL_KINDS else Stage
-        )
     if not isinstance(table, dict):
+        if name not in _BUILT_IN_TABLES:
+            _chosen(name, None)  # an unknown name is the more useful complaint
         raise ValueError(f"{name} is {table!r}, but must be a table of settings")
+    classes = [stage for stage in _LISTED if stage.table == name]
+    if name in USUAL_KINDS or not classes:
+        classes.insert(0, _chosen(name, table.get("kind", USUAL_KINDS.get(name))))
     known = [key for stage in classes for key in stage.model_fields]
     for key in table:
         if key not in known and not (key == "kind" and classes[0].kind):

@@ -1,6 +1,5 @@
 """Settings given as {min = ..., max = ...}, which take a new value in each scene."""
 
-import zlib
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
@@ -21,7 +20,7 @@ class Range(NamedTuple):
 
     def drawn(self, name: str, scenes: Tensor, seed: int) -> Tensor:
         """Uniform, ends included. It depends on the name, and not on the recipe's other ranges."""
-        ranks = draw.uniform(scenes, seed ^ zlib.crc32(name.encode()) << 31, draw.Stream.RANGES)
+        ranks = draw.uniform(scenes, draw.named_seed(seed, name), draw.Stream.RANGES)
         if isinstance(self.low, int):
             step = 2 if name in _ODD else 1
             return self.low + step * draw.below(ranks, int(self.high - self.low) // step + 1)

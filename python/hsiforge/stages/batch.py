@@ -1,7 +1,6 @@
 """What a stage works on: some rows of some scenes."""
 
 import math
-import zlib
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, NoReturn, TypeVar
@@ -157,7 +156,7 @@ class Batch:
         if stage.stream is not None and self._draws == 1 and self.parts is None:
             return self.seed, stage.stream
         name = f"{stage.label()} {'run' if self.parts is None else 'survey'} {self._draws}"
-        return self.seed ^ zlib.crc32(name.encode()) << 31, stage.stream or draw.Stream.OWN
+        return draw.named_seed(self.seed, name), stage.stream or draw.Stream.OWN
 
     def corners(self, stream: int, whole: Sequence[int]) -> list[list[int]]:
         """Where each scene's random crop of a larger map begins."""

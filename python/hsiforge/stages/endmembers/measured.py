@@ -12,7 +12,7 @@ from hsiforge.library import Library
 from hsiforge.ops import draw
 from hsiforge.stages.batch import Batch
 from hsiforge.stages.endmembers.variation import uniform_fields
-from hsiforge.stages.plan import Plan
+from hsiforge.stages.plan import VARIABILITY, Plan
 from hsiforge.stages.sensor.bands import Bands
 from hsiforge.stages.sources import Arrays
 from hsiforge.stages.stage import Stage
@@ -50,7 +50,7 @@ class Measured(Stage):
 
     def survey(self, batch: Batch) -> Tensor | None:
         """The extended linear model's factors [N, H, W, R]."""
-        if self.scaling is None or not {"scale", "_variability"}.intersection(batch.wanted):
+        if self.scaling is None or not {"scale", VARIABILITY.name}.intersection(batch.wanted):
             return None
         errors = uniform_fields(batch, draw.Stream.SCALING, batch.materials, self.scaling_length)
         return errors.mul_(batch.each(self.scaling, 3)).add_(1)

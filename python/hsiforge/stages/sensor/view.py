@@ -31,7 +31,11 @@ class View(OnBands):
 
     def run(self, batch: Batch) -> Outputs:
         weights = self._responses.to(batch.device)
-        made = {f"view_{name}": mix(batch[name], weights) for name in self.reads}
+        made = {
+            f"view_{name}": mix(batch[name], weights)
+            for name in self.reads
+            if f"view_{name}" in batch.wanted
+        }
         return made | {"view_wavelengths": self._centres.to(batch.device).repeat(len(batch), 1)}
 
 
