@@ -11,8 +11,8 @@ set(CMAKE_CXX_STANDARD_REQUIRED ON)
 set(CMAKE_CXX_SCAN_FOR_MODULES OFF)
 set(CMAKE_CXX_VISIBILITY_PRESET hidden)
 set(CMAKE_POSITION_INDEPENDENT_CODE ON)
-set(ops automaton blur draw fma_peak hapke hapke_terms horizon least_squares mix moments nmf noise
-  render scale total_variation voronoi)
+set(ops automaton blur components confine draw expand fma_peak hapke hapke_terms horizon layout
+  least_squares mix moments nmf noise render scale total_variation voronoi)
 
 if(HSIFORGE_CUDA STREQUAL "AUTO")
   include(CheckLanguage)

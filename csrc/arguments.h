@@ -33,7 +33,7 @@ Maybe<T> maybe(const T& field) {
   return {field};
 }
 
-enum class Type { kInteger, kNumber, kFloat32Array, kFloat64Array, kInt64Array };
+enum class Type { kInteger, kNumber, kFloat32Array, kFloat64Array, kInt64Array, kInt32Array };
 
 struct Argument {
   std::string name;

@@ -1,10 +1,14 @@
 // The table of kernels, compiled once per backend.
 #include "math/automaton.h"
 #include "math/blur.h"
+#include "math/components.h"
+#include "math/confine.h"
 #include "math/draw.h"
+#include "math/expand.h"
 #include "math/fma_peak.h"
 #include "math/hapke.h"
 #include "math/horizon.h"
+#include "math/layout.h"
 #include "math/least_squares.h"
 #include "math/mix.h"
 #include "math/moments.h"
@@ -26,6 +30,8 @@ constexpr Type type_of() {
     return std::is_integral_v<T> ? Type::kInteger : Type::kNumber;
   } else if constexpr (std::is_floating_point_v<Element>) {
     return sizeof(Element) == sizeof(float) ? Type::kFloat32Array : Type::kFloat64Array;
+  } else if constexpr (std::is_same_v<Element, i32>) {
+    return Type::kInt32Array;
   } else {
     static_assert(std::is_same_v<Element, i64> || std::is_same_v<Element, Octave>);
     return Type::kInt64Array;
@@ -98,12 +104,17 @@ constexpr Kernel kKernels[] = {
     BOTH_PRECISIONS(total_variation_gradient),
     kernel<add_noise>("add_noise_float32"),
     kernel<blur>("blur_float32"),
+    kernel<components>("components_float32"),
+    kernel<confine>("confine_float32"),
     kernel<draw>("draw_float32"),
+    kernel<expand>("expand_float32"),
     kernel<least_squares>("least_squares_float64"),
     kernel<mix_transposed<float, float>>("mix_transposed_float32"),
     kernel<mix_transposed<double, double>>("mix_transposed_float64"),
     kernel<mix_transposed<double, float>>("mix_transposed_widening_float32"),
     kernel<nmf>("nmf_float32"),
+    kernel<paint_layout>("paint_layout_float32"),
+    kernel<refine_layout>("refine_layout_float32"),
     kernel<render>("render_float32"),
     kernel<scale>("scale_float32"),
     kernel<voronoi>("voronoi_float32"),

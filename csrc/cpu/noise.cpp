@@ -31,12 +31,13 @@ void add_noise_to_rows(const NoiseArgs& args, i64 n, i64 first_pixel, i64 rows, 
         float* noisy = to + (row + i) * bands + start;
         const float* sigmas = args.sigma + n * bands + start;
         const float* photons = args.photon ? args.photon + n * bands + start : nullptr;
+        const float gain = args.gain ? args.gain[n * args.pixels + first_pixel + row + i] : 1;
         for_vectors<float>(count, [&](i64 band, i64 width) {
           const V signal = load_up_to<V>(clean + band, width);
           V sigma = load_up_to<V>(sigmas + band, width);
           if (photons)
             sigma = with_photon_noise(sigma, load_up_to<V>(photons + band, width), signal);
-          store_up_to(noisy + band, signal + sigma * noise[band / lanes][i], width);
+          store_up_to(noisy + band, signal + sigma * gain * noise[band / lanes][i], width);
         });
       }
     }

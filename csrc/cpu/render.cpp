@@ -78,10 +78,7 @@ void add_texture(const RenderArgs& args, const Draws draws, int material, const 
   const Octave* octaves = draws.texture + material * kOctaves;
   Corner<Word> corners[kOctaves][kBatchVectors][3];
   for (int v = 0; v < vectors; ++v) {
-    // Exact in double, where an integer division would go lane by lane.
-    const auto signed_pixel = convert<double>(convert<i32>(pixels[v]));
-    const Word y = convert<u32>(convert<i32>((signed_pixel + 0.5) * (1.0 / args.width)));
-    const Word x = pixels[v] - y * static_cast<u32>(args.width);
+    const Word y = row_of(pixels[v], args.width), x = pixels[v] - y * static_cast<u32>(args.width);
     for (int o = 0; o < kOctaves; ++o) find_corners(octaves[o], draws.scene, y, x, corners[o][v]);
   }
   for (int i = 0; i < 4; ++i) {
@@ -207,9 +204,7 @@ void render(const RenderArgs& args, const Launch& launch) {
     }
     if (apart) return;
     if (args.sigma) {
-      const NoiseArgs noise{args.out,    args.sigma, nullptr,   args.scenes, args.count,
-                            args.pixels, bands,      args.seed, args.origin};
-      add_noise_to_rows(noise, n, first, rows, sums, stride);
+      add_noise_to_rows(noise_of(args), n, first, rows, sums, stride);
     } else {
       copy_rows(sums, stride, args.out + pixel * bands, bands, rows, bands);
     }

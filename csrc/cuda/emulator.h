@@ -55,6 +55,10 @@ inline unsigned atomicOr(unsigned* address, unsigned bits) {
   return std::atomic_ref(*address).fetch_or(bits, std::memory_order_relaxed);
 }
 
+inline unsigned long long atomicAdd(unsigned long long* address, unsigned long long value) {
+  return std::atomic_ref(*address).fetch_add(value, std::memory_order_relaxed);
+}
+
 inline std::mutex emulator_mutex;  // shared memory is static, so launches take turns
 
 template <class Body>

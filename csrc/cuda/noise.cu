@@ -6,21 +6,16 @@ namespace {
 
 KERNEL noise_kernel(NoiseArgs args, Teams teams, i64 quads) {
   for (i64 row = teams.first_row(); row < args.count * quads; row += teams.row_step()) {
-    const i64 n = row / quads, first = (row - n * quads) * kQuad, scene = args.scenes[n];
+    const i64 n = row / quads, first = (row - n * quads) * kQuad;
     float* cube = args.cube + (n * args.pixels + first) * args.bands;
     for (i64 band = teams.member(); band < args.bands; band += teams.size()) {
-      float clean[kQuad] = {}, noise[kQuad];
+      float values[kQuad] = {};
       UNROLL for (int i = 0; i < kQuad; ++i) {
-        if (first + i < args.pixels) clean[i] = cube[i * args.bands + band];
+        if (first + i < args.pixels) values[i] = cube[i * args.bands + band];
       }
-      u32 words[4];
-      draw_noise(args.seed, scene, args.origin + first, static_cast<u32>(band), words);
-      normal_quad(words, noise);
+      add_noise_to_quad(args, n, first, band, values);
       UNROLL for (int i = 0; i < kQuad; ++i) {
-        float sigma = args.sigma[n * args.bands + band];
-        if (args.photon)
-          sigma = with_photon_noise(sigma, args.photon[n * args.bands + band], clean[i]);
-        if (first + i < args.pixels) cube[i * args.bands + band] = clean[i] + sigma * noise[i];
+        if (first + i < args.pixels) cube[i * args.bands + band] = values[i];
       }
     }
   }

@@ -78,7 +78,7 @@ DEVICE void draw_rows(const RenderArgs& args, const Draws draws, u32 first, int 
   if (draws.texture) {
     // Parts 0 to 2 take a corner of each octave's triangle, and part 3 the white noise.
     const Octave* octaves = draws.texture + material * kOctaves;
-    const u32 y = pixel / static_cast<u32>(args.width), x = pixel - y * args.width;
+    const u32 y = row_of(pixel, args.width), x = pixel - y * args.width;
     UNROLL for (int o = 0; o < kOctaves; ++o) {
       if (part == 3 && o > 0) break;
       Corner<u32> corners[3];
@@ -143,13 +143,8 @@ DEVICE void add_noise_to(float (&sums)[Columns][kRows], const RenderArgs& args, 
   UNROLL for (int c = 0; c < Columns; ++c) {
     const u32 band = first_band + c * kWarp + threadIdx.x % kWarp;
     if (band >= args.network.bands) continue;
-    const float sigma = args.sigma[n * args.network.bands + band];
     UNROLL for (int r = 0; r < kRows; r += kQuad) {
-      u32 words[4];
-      float noise[kQuad];
-      draw_noise(args.seed, args.scenes[n], args.origin + pixel + r, band, words);
-      normal_quad(words, noise);
-      UNROLL for (int i = 0; i < kQuad; ++i) sums[c][r + i] += sigma * noise[i];
+      add_noise_to_quad(noise_of(args), n, pixel + r, band, sums[c] + r);
     }
   }
 }

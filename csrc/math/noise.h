@@ -9,11 +9,12 @@ struct NoiseArgs {
   float* cube;          // [count, pixels, bands], changed in place
   const float* sigma;   // [count, bands]
   const float* photon;  // [count, bands]: more variance for each unit of signal; null for none
+  const float* gain;    // [count, pixels]: a factor on each pixel's noise; null for 1
   const i64* scenes;    // [count]
   i64 count, pixels, bands;
   u64 seed;
   i64 origin;  // the first pixel's place in a larger scene, whose draws these take; a multiple of 4
-  ARGUMENTS(cube, sigma, maybe(photon), scenes, count, pixels, bands, seed, origin)
+  ARGUMENTS(cube, sigma, maybe(photon), maybe(gain), scenes, count, pixels, bands, seed, origin)
 };
 
 void add_noise(const NoiseArgs& args, const Launch& launch);
@@ -30,6 +31,22 @@ constexpr int kQuad = 4;
 template <class Word>
 HD void draw_noise(u64 seed, i64 scene, i64 first_pixel, Word band, Word (&words)[4]) {
   random_words({seed, scene, Stage::kNoise}, band, splat<Word>(first_pixel / kQuad), words);
+}
+
+// Adds one band's noise to the values of the kQuad pixels from `first_pixel` of the batch's scene
+// n.
+HD void add_noise_to_quad(const NoiseArgs& args, i64 n, i64 first_pixel, u32 band, float* values) {
+  u32 words[4];
+  float noise[kQuad];
+  draw_noise(args.seed, args.scenes[n], args.origin + first_pixel, band, words);
+  normal_quad(words, noise);
+  UNROLL for (int i = 0; i < kQuad; ++i) {
+    float sigma = args.sigma[n * args.bands + band];
+    if (args.photon)
+      sigma = with_photon_noise(sigma, args.photon[n * args.bands + band], values[i]);
+    if (args.gain) sigma *= args.gain[n * args.pixels + lesser(first_pixel + i, args.pixels - 1)];
+    values[i] += sigma * noise[i];
+  }
 }
 
 }  // namespace hsiforge::BACKEND

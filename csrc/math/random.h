@@ -6,7 +6,14 @@
 namespace hsiforge::BACKEND {
 
 // Stored recipes depend on these numbers. hsiforge/ops/draw.py numbers the other stages.
-enum class Stage : u32 { kAutomaton = 1, kCodes = 2, kNoise = 3, kTexture = 4 };
+enum class Stage : u32 {
+  kAutomaton = 1,
+  kCodes = 2,
+  kNoise = 3,
+  kTexture = 4,
+  kModes = 5,
+  kLayout = 6
+};
 
 struct Stream {
   u64 seed;

@@ -15,9 +15,11 @@
 #ifdef __CUDACC__
 #define HD __host__ __device__ __forceinline__
 #define UNROLL _Pragma("unroll")
+#define NO_UNROLL _Pragma("unroll 1")
 #else
 #define HD [[gnu::always_inline]] inline
 #define UNROLL _Pragma("GCC unroll 32")
+#define NO_UNROLL _Pragma("GCC unroll 1")
 #endif
 
 #define INSTANTIATE(kernel, Args)                          \
@@ -115,6 +117,15 @@ HD u64 multiply_low(u64 a, u32 b) { return static_cast<u64>(static_cast<u32>(a))
 
 HD bool any(bool mask) { return mask; }
 
+// The place of the lowest bit that is set; one must be.
+HD int lowest_bit(u32 bits) {
+#ifdef __CUDA_ARCH__
+  return __ffs(bits) - 1;
+#else
+  return __builtin_ctz(bits);
+#endif
+}
+
 // Of an angle in half turns, which unlike radians reduces exactly.
 template <class T>
   requires std::is_floating_point_v<T>
@@ -145,6 +156,11 @@ namespace hsiforge::BACKEND {
 template <class V>
 HD V clamp(V x, V low, V high) {
   return lesser(high, greater(low, x));
+}
+
+template <class Real>
+HD Real leaky_relu(Real x, float slope) {
+  return greater(x * slope, x);
 }
 
 }  // namespace hsiforge::BACKEND

@@ -44,6 +44,11 @@ struct RenderArgs {
 
 void render(const RenderArgs& args, const Launch& launch);
 
+HD NoiseArgs noise_of(const RenderArgs& args) {
+  return {args.out,    args.sigma,         nullptr,   nullptr,    args.scenes, args.count,
+          args.pixels, args.network.bands, args.seed, args.origin};
+}
+
 // How one scene of the batch draws its codes.
 struct Draws {
   i64 scene;
@@ -81,11 +86,6 @@ struct Layer {
   HD const float* matrix() const { return bias + stride; }
   HD const float* end() const { return matrix() + inputs * stride; }
 };
-
-template <class Real>
-HD Real leaky_relu(Real x, float slope) {
-  return greater(x * slope, x);
-}
 
 // What a material's spectrum is multiplied by, at `index` of the abundances.
 HD float share_at(const RenderArgs& args, i64 index) {

@@ -12,8 +12,11 @@ namespace hsiforge::BACKEND {
 constexpr int kOctaves = 2;
 
 // Lattice coordinates count in 2^-16 of a node and wrap, so they are exact on every backend.
-struct Octave {
+struct Lattice {
   i64 u_per_x, u_per_y, v_per_x, v_per_y;
+};
+
+struct Octave : Lattice {
   i64 amplitudes[4];  // of each of four fields, out of 2^24
 };
 
@@ -24,14 +27,25 @@ struct Corner {
   Like<float, Word> weight;
 };
 
+// Exact in double, where a vector's integer division would go lane by lane.
 template <class Word>
-HD void find_corners(const Octave& octave, i64 scene, Word y, Word x, Corner<Word> (&corners)[3]) {
+HD Word row_of(Word pixel, i64 width) {
+  if constexpr (Vector<Word>) {
+    return convert<u32>(convert<i32>((convert<double>(convert<i32>(pixel)) + 0.5) * (1.0 / width)));
+  } else {
+    return pixel / static_cast<u32>(width);
+  }
+}
+
+template <class Word>
+HD void find_corners(const Lattice& lattice, i64 scene, Word y, Word x,
+                     Corner<Word> (&corners)[3]) {
   // Each scene shifts the lattice, so that no pixel is always a node.
   const u32 turn = static_cast<u32>(scene) + 1;
-  const Word u =
-      x * static_cast<u32>(octave.u_per_x) + y * static_cast<u32>(octave.u_per_y) + turn * 0xC13Fu;
-  const Word v =
-      x * static_cast<u32>(octave.v_per_x) + y * static_cast<u32>(octave.v_per_y) + turn * 0x91E1u;
+  const Word u = x * static_cast<u32>(lattice.u_per_x) + y * static_cast<u32>(lattice.u_per_y) +
+                 turn * 0xC13Fu;
+  const Word v = x * static_cast<u32>(lattice.v_per_x) + y * static_cast<u32>(lattice.v_per_y) +
+                 turn * 0x91E1u;
   const auto node = [&](Word du, Word dv) {
     return ((u >> 16) + du) << 16 | (((v >> 16) + dv) & 0xffff);
   };

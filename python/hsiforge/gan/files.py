@@ -8,7 +8,7 @@ from typing import Any
 import safetensors.torch
 from torch import Tensor
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2  # which only adds parts to 1, so both are read alike
 
 
 def fingerprint(tensors: Mapping[str, Tensor], text: str) -> str:
@@ -42,9 +42,9 @@ def decode(kind: str, data: bytes, source: str) -> tuple[dict[str, Tensor], dict
     metadata = header.get("__metadata__") or {}
     if metadata.get("format") != f"hsiforge {kind}":
         raise ValueError(f"{source} is a safetensors file but not an hsiforge {kind}")
-    if (version := metadata.get("format_version")) != str(FORMAT_VERSION):
+    if (version := metadata.get("format_version")) not in ("1", str(FORMAT_VERSION)):
         raise ValueError(
-            f"{source} has format version {version} but this hsiforge reads {FORMAT_VERSION}; "
+            f"{source} has format version {version} but this hsiforge reads up to {FORMAT_VERSION}; "
             "upgrade hsiforge"
         )
     try:

@@ -1,8 +1,10 @@
-"""A trained generator: samples endmembers and renders scenes through the fused kernel."""
+"""A trained generator: samples endmembers and renders scenes through the fused kernels."""
 
+import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from typing import Any, NamedTuple
+from functools import lru_cache
+from typing import Any, Literal, TypeVar
 
 import torch
 from torch import Tensor
@@ -12,71 +14,60 @@ from hsiforge.core import checks, storage
 from hsiforge.core.arrays import ArrayLike, as_tensor
 from hsiforge.core.scene import Scene
 from hsiforge.gan import files
-from hsiforge.gan.rendering import Controls, Rendered, moments, samples
-from hsiforge.ops import draw, render
+from hsiforge.gan.layout import Layout
+from hsiforge.gan.modes import ModeRender, Modes, levels_before_mixing
+from hsiforge.gan.networks import Networks
+from hsiforge.gan.parts import Noise, Scale, check_tensors, prefixed, under
+from hsiforge.gan.rendering import MAX_TEXTURE, Controls, Draws, Rendered, Spectra
+from hsiforge.gan.resizing import Maps
+from hsiforge.ops import draw
 from hsiforge.ops.mix import mix
-from hsiforge.sensor.noise import scene_mean, sigma_at
+from hsiforge.ops.scale import scale as scale_of
+from hsiforge.sensor.noise import Added, scene_mean, sigma_at
 
-MAX_TEXTURE = 100.0
+_SETTINGS = ("names", "truncation", "min_purity", "training")
 
-
-class Scale(NamedTuple):
-    """A Bézier patch over the simplex for each material; csrc/math/scale.h has the formula."""
-
-    control: Tensor  # [R, R, R]
-    warp: Tensor  # [R]
-
-
-class Texture(NamedTuple):
-    """Lattices of correlated noise for each material; csrc/math/texture.h has the formula."""
-
-    spacing: Tensor  # [R, octaves], in pixels
-    variance: Tensor  # [R, octaves, textured codes]; the rest of 1 is white
+Part = TypeVar("Part", Scale, Noise)
 
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Generator:
-    """Endmember variability learned from a real scene. Get one from `train` or `load`.
+    """What was learned from a real scene. Get one from `train` or `load`.
 
-    Each material has a perceptron from a code and a purity to a spectrum. `truncation` bounds the
-    standard normal codes; purity is uniform from `min_purity` to 1. Left as None in a call, they
-    take the values here, which stand for the real scene.
+    `truncation` sets how far the spectra vary; purity is uniform from `min_purity` to 1. Left as
+    None in a call, they take the values here, which stand for the real scene.
     """
 
-    layers: Sequence[tuple[Tensor, Tensor]]  # weights [R, inputs, outputs], biases [R, outputs]
-    slopes: Sequence[float]  # of the leaky ReLU after each layer
+    spectra: Spectra
     names: tuple[str, ...]
     truncation: float
     min_purity: float
     wavelengths: Tensor | None = None
     scale: Scale | None = None
-    texture: Texture | None = None
-    training: Mapping[str, Any] = field(default_factory=dict)  # how it was made
+    layout: Layout | None = None
+    noise: Noise | None = None
+    abundances: Tensor | None = None
+    """[H, W, R] of the real scene, if training estimated them."""
+    training: Mapping[str, Any] = field(default_factory=dict)
+    """How it was made."""
 
     def __post_init__(self) -> None:
         materials = checks.integer("the number of names", len(self.names), 1, checks.MAX_MATERIALS)
         if not all(isinstance(name, str) for name in self.names):
             raise TypeError("names must be strings")
-        render.check_network(self.widths, self.slopes)
+        for part in self.spectra, self.layout:
+            if part is not None and part.materials != materials:
+                raise ValueError(f"there are {materials} names for {part.materials} materials")
+        if self.noise and not isinstance(self.spectra, Modes):
+            raise ValueError("networks have no learned noise")
+        if self.abundances is not None:
+            checks.shape("abundances", self.abundances, "height", "width", materials)
         self._controls(None, None)
-        shapes: dict[str, Sequence[int]] = {
-            "wavelengths": [self.bands],
-            "scale.control": [materials] * 3,
-            "scale.warp": [materials],
-            "texture.spacing": [materials, render.OCTAVES],
-            "texture.variance": [materials, render.OCTAVES, render.TEXTURED_CODES],
-        }
-        for index in range(len(self.layers)):
-            shapes[f"layer{index}.weight"] = [materials, *self.widths[index : index + 2]]
-            shapes[f"layer{index}.bias"] = [materials, self.widths[index + 1]]
-        for name, tensor in self._tensors().items():
-            checks.shape(name, tensor, *shapes[name])
-            if not tensor.isfinite().all():
-                raise ValueError(f"{name} holds NaN or infinity")
-
-    @property
-    def widths(self) -> list[int]:
-        return [self.layers[0][0].shape[-2], *(weight.shape[-1] for weight, _ in self.layers)]
+        shapes = dict.fromkeys(["wavelengths", "noise.sigma", "noise.photon"], (self.bands,))
+        patch = {"scale.control": [materials] * 3, "scale.warp": [materials]}
+        check_tensors(self._small_tensors(), {**shapes, **patch})
+        if self.noise and self.noise.photon.min() < 0:
+            raise ValueError("noise.photon must not be negative")
 
     @property
     def materials(self) -> int:
@@ -84,7 +75,14 @@ class Generator:
 
     @property
     def bands(self) -> int:
-        return self.widths[-1]
+        return self.spectra.bands
+
+    @property
+    def variability_kept(self) -> tuple[float, ...]:
+        """For each material 1, or less if the real scene had too few pure pixels of it to learn from."""
+        if isinstance(self.spectra, Modes):
+            return tuple(self.spectra.variation.trust.tolist())
+        return (1.0,) * self.materials
 
     @runtime.isolated
     def sample(
@@ -99,16 +97,42 @@ class Generator:
         material = self._number_of(material)
         checks.integer("count", count, 0, checks.MAX_SIDE**2)
         controls = self._controls(truncation, min_purity)
-        return samples(self, material, count, *controls, checks.seed(seed), material)
+        return self.spectra.samples(material, count, controls, checks.seed(seed), material)
 
     @runtime.isolated
     def endmembers(
         self, truncation: float | None = None, min_purity: float | None = None
     ) -> Tensor:
         """The true endmembers [R, B]: each material's mean over many samples."""
-        return moments(self, *self._controls(truncation, min_purity), torch.device("cpu"))[
-            0
-        ].clone()
+        controls = self._controls(truncation, min_purity)
+        return self.spectra.moments([controls], torch.device("cpu"))[0][0].clone()
+
+    @runtime.isolated
+    def maps(
+        self,
+        size: int | Sequence[int],
+        seed: int = 0,
+        *,
+        proportions: Sequence[float] | None = None,
+        feature_size: float = 1.0,
+        scene: int = 0,
+        device: str | torch.device = "cpu",
+    ) -> Tensor:
+        """New float32 abundances [H, W, R], arranged like the real scene's.
+
+        `proportions` are the shares to aim at, in place of the real ones. `feature_size` multiplies
+        the size of everything in the map.
+        """
+        shares = None
+        if proportions is not None:
+            given = [checks.number("a proportion", each, 0) for each in proportions]
+            if len(given) != self.materials or not sum(given):
+                raise ValueError(f"proportions must be {self.materials} numbers, not all 0")
+            shares = [[each / sum(given) for each in given]]
+        scenes = draw.scene_indices(scene, 1, runtime.usable_device(device))
+        sides = checks.size(size)
+        maps = Maps(self.learned_layout(), scenes, checks.seed(seed), sides, shares, [feature_size])
+        return maps.rows(range(sides[0]))[0]
 
     @runtime.isolated
     def render(
@@ -120,14 +144,15 @@ class Generator:
         *,
         scale: bool = True,
         texture: float = 1.0,
-        snr: float | None = None,
+        snr: float | Literal["learned"] | None = None,
         scene: int = 0,
     ) -> Scene:
         """A float32 scene on the abundances [..., H, W, R], on their device.
 
         `scale` applies the learned brightness. `texture` multiplies the learned correlation
-        lengths; 0 draws every pixel on its own. `snr`, in dB, adds white noise. A batch holds the
-        scenes numbered from `scene`, each with its own draws. There are no gradients.
+        lengths; 0 draws every pixel on its own. `snr` adds noise: "learned" that of the real scene's
+        sensor, a number white noise at that ratio in dB. A batch holds the scenes numbered from
+        `scene`, each with its own draws. There are no gradients.
         """
         # A copy, because the truth must not change when the caller's array does.
         given = as_tensor("abundances", abundances)
@@ -141,19 +166,20 @@ class Generator:
         scenes = draw.scene_indices(scene, maps.shape[:-3].numel(), maps.device)
         *batch, height, width, materials = maps.shape
         flat = maps.view(len(scenes), height, width, materials)
+        mask = ~mix(flat.detach(), maps.new_ones(materials, 1))[..., 0].isnan()
         rendered = self.rendered(flat, scenes, seed, [(truncation, min_purity, texture)], scale)
-        sigma = None
-        if snr is not None:
-            sigma = sigma_at([snr], scene_mean(rendered.power(flat)))[:, None].repeat(1, self.bands)
+        noise, level = self._noise_for(rendered, snr, mask)
+        cube, factors = rendered.mixed(flat, noise), rendered.draws.scale
+        assert cube is not None
         return Scene(
-            cube=rendered.mixed(flat, sigma).view(*maps.shape[:-1], self.bands),
-            mask=~mix(maps.detach(), maps.new_ones(self.materials, 1))[..., 0].isnan(),
+            cube=cube.view(*maps.shape[:-1], self.bands),
+            mask=mask.view(maps.shape[:-1]),
             abundances=maps,
             endmembers=rendered.means().view(*batch, materials, self.bands),
             wavelengths=None if self.wavelengths is None else self.wavelengths.clone(),
             names=self.names,
-            scale=None if rendered.scale is None else rendered.scale.view(maps.shape),
-            noise_sigma=None if sigma is None else sigma.view(*batch, self.bands),
+            scale=None if factors is None else factors.view(maps.shape),
+            noise_sigma=None if level is None else level.view(*batch, self.bands),
             variability=rendered,
         )
 
@@ -170,27 +196,36 @@ class Generator:
 
         `controls` holds a truncation, a minimum purity and a texture for all scenes, or for each.
         """
-        settled = [
-            Controls(
-                *self._controls(truncation, purity),
-                checks.number("texture", texture, 0, MAX_TEXTURE),
-            )
-            for truncation, purity, texture in controls
-        ]
-        return Rendered.of(self, maps, scenes, checks.seed(seed), settled, scaled, first_row)
+        settled = [self._controls(*own) for own in controls]
+        factors = (
+            scale_of(maps, *sent_to(self.scale, maps.device)) if scaled and self.scale else None
+        )
+        rows = range(first_row, first_row + maps.shape[1])
+        return self.spectra.rendered(Draws(maps, factors, scenes, checks.seed(seed), settled, rows))
+
+    def learned_layout(self) -> Layout:
+        if self.layout is None:
+            raise ValueError(_lacking("layout"))
+        return self.layout
+
+    def learned_noise(self) -> Noise:
+        if self.noise is None:
+            raise ValueError(_lacking("noise"))
+        return self.noise
 
     def subset(self, materials: Sequence[int | str]) -> "Generator":
         """With only these materials, given by number or name, in this order."""
         kept = [self._number_of(material) for material in materials]
+        checks.integer("the number of materials", len(kept), 1)
         if len(set(kept)) != len(kept):
             raise ValueError(f"materials must all differ, not {list(materials)}")
         return replace(
             self,
-            layers=[(weight[kept], bias[kept]) for weight, bias in self.layers],
+            spectra=self.spectra.subset(kept),
             names=tuple(self.names[at] for at in kept),
-            scale=self.scale
-            and Scale(self.scale.control[kept][:, kept][..., kept], self.scale.warp[kept]),
-            texture=self.texture and Texture(*(part[kept] for part in self.texture)),
+            scale=self.scale and self.scale.subset(kept),
+            layout=self.layout and self.layout.subset(kept),
+            abundances=None,
         )
 
     def save(self, path: storage.PathLike) -> None:
@@ -199,28 +234,30 @@ class Generator:
             partial_file.write_bytes(self.to_bytes())
 
     def to_bytes(self) -> bytes:
-        keys = "slopes", "names", "truncation", "min_purity", "training"
-        return files.encode("generator", self._tensors(), {key: getattr(self, key) for key in keys})
+        tensors, settings = self.spectra.stored()
+        tensors |= self._small_tensors() | (self.layout.stored() if self.layout else {})
+        if self.abundances is not None:
+            tensors["abundances"] = self.abundances
+        return files.encode(
+            "generator", tensors, settings | {key: getattr(self, key) for key in _SETTINGS}
+        )
 
     @classmethod
     @runtime.isolated
     def from_bytes(cls, data: bytes, source: str) -> "Generator":
         """Reads `to_bytes`' result; errors call it `source`."""
         tensors, settings = files.decode("generator", data, source)
-
-        def group(name: str, *parts: str) -> Any:
-            return tuple(tensors[f"{name}.{part}"].float() for part in parts)
-
+        scale, noise = under("scale", tensors), under("noise", tensors)
         try:
-            count = len(settings["slopes"])
+            has_networks = "slopes" in settings
             return cls(
-                layers=[group(f"layer{index}", "weight", "bias") for index in range(count)],
+                Networks.restored(tensors, settings) if has_networks else Modes.restored(tensors),
                 wavelengths=tensors.get("wavelengths"),
-                scale=Scale(*group("scale", *Scale._fields)) if "scale.warp" in tensors else None,
-                texture=Texture(*group("texture", *Texture._fields))
-                if "texture.spacing" in tensors
-                else None,
-                **{**settings, "names": tuple(settings["names"])},
+                scale=Scale(**scale) if scale else None,
+                layout=Layout.restored(tensors),
+                noise=Noise(**noise) if noise else None,
+                abundances=tensors.get("abundances"),
+                **{key: settings[key] for key in _SETTINGS} | {"names": tuple(settings["names"])},
             )
         except (LookupError, TypeError, ValueError) as error:
             raise ValueError(f"{source} is not a valid generator: {error!r}") from None
@@ -228,13 +265,28 @@ class Generator:
     def __repr__(self) -> str:
         return f"Generator(names={self.names}, bands={self.bands})"
 
-    def _tensors(self) -> dict[str, Tensor]:
+    def _noise_for(
+        self, rendered: Rendered, snr: float | str | None, mask: Tensor
+    ) -> tuple[Added | None, Tensor | None]:
+        """The noise to add, and its root mean square [N, B]."""
+        if snr is None or snr == math.inf:
+            return None, None
+        if not isinstance(snr, str):
+            sigma = sigma_at([snr], scene_mean(rendered.power()))[:, None].repeat(1, self.bands)
+            return Added(sigma), sigma
+        if snr != "learned":
+            raise ValueError(f"snr must be a number of decibels or 'learned', not {snr!r}")
+        noise = sent_to(self.learned_noise(), mask.device)
+        assert isinstance(rendered, ModeRender)
+        if not mask.numel():
+            return None, noise.sigma.new_zeros(len(mask), self.bands)
+        sigma, photon, level = noise.for_scenes(levels_before_mixing([rendered], mask))
+        return Added(sigma, photon, rendered.drawn.gain), level
+
+    def _small_tensors(self) -> dict[str, Tensor]:
         tensors = {} if self.wavelengths is None else {"wavelengths": self.wavelengths}
-        for index, (weight, bias) in enumerate(self.layers):
-            tensors |= {f"layer{index}.weight": weight, f"layer{index}.bias": bias}
-        for name, parts in (("scale", self.scale), ("texture", self.texture)):
-            if parts:
-                tensors |= {f"{name}.{key}": part for key, part in parts._asdict().items()}
+        for name, part in ("scale", self.scale), ("noise", self.noise):
+            tensors |= prefixed(name, part._asdict()) if part else {}
         return tensors
 
     def _number_of(self, material: int | str) -> int:
@@ -245,10 +297,22 @@ class Generator:
             return self.names.index(checks.one_of("material", material, self.names))
         return checks.integer("material", material, 0, self.materials - 1)
 
-    def _controls(self, truncation: float | None, min_purity: float | None) -> tuple[float, float]:
-        return (
+    def _controls(
+        self, truncation: float | None, min_purity: float | None, texture: float = 0.0
+    ) -> Controls:
+        return Controls(
             checks.number("truncation", self.truncation if truncation is None else truncation, 0),
             checks.number(
                 "min_purity", self.min_purity if min_purity is None else min_purity, 0, 1
             ),
+            checks.number("texture", texture, 0, MAX_TEXTURE),
         )
+
+
+@lru_cache(maxsize=64)
+def sent_to(part: Part, device: torch.device) -> Part:
+    return type(part)(*(each.to(device) for each in part))
+
+
+def _lacking(part: str) -> str:
+    return f"this generator has no learned {part}; train it again with the default preset"

@@ -11,6 +11,7 @@ from torch.nn.functional import leaky_relu, one_hot
 
 from hsiforge.gan.critic import Critic, dropout_mask, new_layer
 from hsiforge.gan.model import PURE, TRUNCATION, Batch, Model, Pixels, Schedule
+from hsiforge.gan.networks import Networks
 
 LATENT = 10
 HIDDEN = (16, 64)
@@ -72,9 +73,9 @@ class PaperModel(Model):
         weights[0] = torch.cat([weights[0][:, :LATENT], weights[0][0, LATENT:, None]], 1)
         weights[-1] *= self._peak
         biases[-1] *= self._peak
+        layers = [(weight, bias[:, 0]) for weight, bias in zip(weights, biases, strict=True)]
         return {
-            "layers": [(weight, bias[:, 0]) for weight, bias in zip(weights, biases, strict=True)],
-            "slopes": SLOPES,
+            "spectra": Networks(layers, SLOPES),
             "truncation": TRUNCATION,
             "min_purity": PURE,
         }

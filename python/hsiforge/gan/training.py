@@ -13,15 +13,16 @@ from torch import Tensor
 
 from hsiforge import runtime
 from hsiforge.core import checks, storage
+from hsiforge.core.arrays import ArrayLike
 from hsiforge.core.progress import progress_bar
 from hsiforge.core.scene import Scene, default_names
-from hsiforge.gan import files, spread, texture
+from hsiforge.gan import examples, files
 from hsiforge.gan.default_preset import DefaultModel
 from hsiforge.gan.generator import Generator
+from hsiforge.gan.learning import atlas, texture
 from hsiforge.gan.model import Model, Pixels, Schedule
 from hsiforge.gan.paper_preset import PaperModel
 from hsiforge.ops.total_variation import total_variation
-from hsiforge.unmix import with_estimated_truth
 
 PRESETS = {"default": DefaultModel, "paper": PaperModel}
 CHECKPOINT_SECONDS = 5.0
@@ -34,14 +35,18 @@ def train(
     seed: int = 0,
     *,
     materials: int | None = None,
+    endmembers: ArrayLike | None = None,
+    classes: ArrayLike | None = None,
     epochs: int | None = None,
     device: str | torch.device = "cpu",
     checkpoint: storage.PathLike | None = None,
     progress: bool = True,
 ) -> Generator:
-    """Learns the variability of a real scene's materials from its cube and abundances.
+    """Learns a real scene: how its materials vary, how they are arranged, and its noise.
 
-    For a scene with no abundances, `materials` says how many to estimate first.
+    The truth is the scene's abundances, or failing those its endmembers. In their place, give one of
+    `endmembers` [R, B]; `classes` [H, W], whole numbers with 0 for unlabelled pixels; or `materials`,
+    how many to estimate. Abundances that had to be estimated are kept with the generator.
     With `checkpoint`, the state goes to that file every few seconds, and the same call resumes
     from it to the same result. The progress bar shows only on a terminal.
     """
@@ -51,9 +56,8 @@ def train(
         schedule = dataclasses.replace(schedule, epochs=checks.integer("epochs", epochs, 1))
     seed = checks.seed(seed)
     random = torch.Generator(runtime.usable_device(device))
-    if materials is not None:
-        real = with_estimated_truth(real, materials, seed)
-    pixels = Pixels.of(real)
+    real, estimated = examples.with_truth(real, materials, endmembers, classes, seed)
+    pixels = Pixels.of(examples.sampled(real) if kind is DefaultModel else real)
     names = real.names or default_names(pixels.abundances.shape[1])
     pixels.check_presence(names)
     record = {"preset": preset, "seed": seed, **dataclasses.asdict(schedule)}
@@ -85,10 +89,14 @@ def train(
             **model.export(),
             names=names,
             wavelengths=None if real.wavelengths is None else real.wavelengths.clone(),
+            abundances=examples.kept_abundances(real) if estimated else None,
             training=record,
         )
         if isinstance(model, DefaultModel):
-            generator = texture.fit(spread.restrained(generator, pixels), pixels, model)
+            layout = atlas.fit(examples.known_abundances(real), torch.Generator().manual_seed(seed))
+            generator = dataclasses.replace(
+                texture.fit(generator, pixels, model.codes), layout=layout
+            )
     return generator
 
 
@@ -143,11 +151,12 @@ class Trainer:
                 model.critic.set_gradients(real, fake, labels, schedule.penalty, schedule.one_sided)
                 self.optimisers["critic"].step()
         _, fake, labels, spectra, penalty = model.draw(1)
-        assert spectra is not None
+        if spectra is not None:
+            penalty = schedule.total_variation * total_variation(spectra) + penalty
         # The critic's scores enter only through their slopes, which stand in for them here.
         scores = (fake * model.critic.slopes(fake.detach(), labels)).sum() / fake.shape[1]
         self.optimisers["generator"].zero_grad()
-        (schedule.total_variation * total_variation(spectra) + penalty - scores).backward()
+        (penalty - scores).backward()
         self.optimisers["generator"].step()
         for average, parameter in zip(self.averages, model.parameters, strict=True):
             average.lerp_(parameter.detach(), 1 - schedule.averaging)

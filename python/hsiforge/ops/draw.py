@@ -36,6 +36,7 @@ class Stream(IntEnum):
     VARIATION = 33
     CORRELATED_NOISE = 34
     IMPULSES = 35
+    LAYOUT = 36
     OWN = 255  # users' stages, each under its own seed
     DIRICHLET = 256  # and one more for each material
 

@@ -18,7 +18,7 @@ from hsiforge.core.arrays import Values
 
 _LARGE_BYTES = 1 << 20
 _KEPT_BYTES = 512 << 20
-_NUMPY = {torch.float32: np.float32, torch.float64: np.float64}
+_NUMPY = {torch.float32: np.float32, torch.float64: np.float64, torch.int32: np.int32}
 
 # Oldest first, by id. A tensor may be dropped in any thread, even while that is in here, so this is
 # changed only by single operations and has no lock.

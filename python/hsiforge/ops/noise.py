@@ -1,4 +1,4 @@
-"""Gaussian noise, the same that the fused render adds."""
+"""Gaussian noise, the same that the fused renders add."""
 
 import torch
 from torch import Tensor
@@ -8,6 +8,15 @@ from hsiforge.ops import native
 from hsiforge.ops.registration import define
 
 
+def check_levels(
+    cube: list[int], sigma: Tensor | None, photon: Tensor | None, gain: Tensor | None
+) -> None:
+    """For a cube of that shape."""
+    native.check_optional("sigma", sigma, torch.float32, cube[0], cube[3])
+    native.check_optional("photon", photon, torch.float32, cube[0], cube[3])
+    native.check_optional("gain", gain, torch.float32, *cube[:3])
+
+
 def _check(
     cube: Tensor,
     sigma: Tensor,
@@ -15,12 +24,11 @@ def _check(
     scenes: Tensor,
     seed: int,
     first_row: int = 0,
+    gain: Tensor | None = None,
 ) -> None:
     checks.shape("cube", cube, "scenes", "height", "width", "bands")
-    for name, level in ("sigma", sigma), ("photon", photon):
-        if level is not None:
-            native.check_dtype((torch.float32,), **{"cube": cube, name: level})
-            checks.shape(name, level, cube.shape[0], cube.shape[3])
+    native.check_dtype((torch.float32,), cube=cube)
+    check_levels(list(cube.shape), sigma, photon, gain)
     native.check_scenes(scenes, cube.shape[0], seed)
 
 
@@ -31,8 +39,9 @@ def _run(
     scenes: Tensor,
     seed: int,
     first_row: int = 0,
+    gain: Tensor | None = None,
 ) -> None:
-    _check(cube, sigma, photon, scenes, seed)
+    _check(cube, sigma, photon, scenes, seed, first_row, gain)
     count, height, width, bands = cube.shape
     if cube.numel():
         native.launch(
@@ -40,6 +49,7 @@ def _run(
             cube=cube,
             sigma=sigma.contiguous(),
             photon=native.contiguous(photon),
+            gain=native.contiguous(gain),
             scenes=scenes.contiguous(),
             count=count,
             pixels=height * width,
@@ -49,10 +59,11 @@ def _run(
         )
 
 
-# The variance is sigma² + photon × signal, each given for every scene and band.
+# The variance is sigma² + photon × signal, each given for every scene and band, times the square of
+# each pixel's gain.
 add_noise_ = define(
     "add_noise_(Tensor(a!) cube, Tensor sigma, Tensor? photon, Tensor scenes, SymInt seed, "
-    "SymInt first_row=0) -> ()",
+    "SymInt first_row=0, Tensor? gain=None) -> ()",
     _run,
     _check,
 )

@@ -30,13 +30,18 @@ def pack_weights(layers: Sequence[tuple[Tensor, Tensor]]) -> Tensor:
 def pack_texture(spacing: Tensor, variance: Tensor) -> Tensor:
     """[R, octaves, 8] from each lattice's spacing [R, octaves], in pixels, and its part of the
     variance of each textured code [R, octaves, 4]."""
+    amplitudes = variance.double().sqrt() * 2**24
+    return torch.cat([lattice_steps(spacing), amplitudes], -1).round().long()
+
+
+def lattice_steps(spacing: Tensor) -> Tensor:
+    """[..., 4] in float64: a Lattice of csrc/math/texture.h for each spacing, in pixels."""
     # Each lattice is turned another way, so that none lines up with the pixels or another.
     turns = torch.arange(1, spacing.numel() + 1, dtype=torch.float64).view(*spacing.shape, 1)
     # These two coordinates, 60° apart, cut the plane into equilateral triangles.
     angles = 2.4 * turns + torch.tensor([0, math.pi / 3], dtype=torch.float64)
     steps = torch.stack([angles.cos(), angles.sin()], -1).flatten(-2)
-    steps *= 2**16 / (math.sqrt(0.75) * spacing[..., None].double())
-    return torch.cat([steps, variance.double().sqrt() * 2**24], -1).round().long()
+    return steps * (2**16 / (math.sqrt(0.75) * spacing[..., None].double()))
 
 
 def code_mass(truncation: float) -> float:

@@ -59,8 +59,8 @@ def assembled(given: Mapping[str, Any]) -> Assembly:
 
 
 def with_noise_fused(steps: Sequence[Step]) -> list[Step]:
-    """The one rule by which two stages become one. Where white noise is all that happens to a learned
-    linear scene, the render adds it. Then nothing reads the mixing's own cube, and it is not made.
+    """The one rule by which two stages become one. Where white or learned noise is all that happens
+    to a learned linear scene, the render adds it. Then nothing reads the mixing's own cube, and it is not made.
 
     It is judged on the recipe and not on a scene's draws, so that all scenes go one way.
     """
@@ -77,10 +77,8 @@ def with_noise_fused(steps: Sequence[Step]) -> list[Step]:
     noise = cast(Noise, step.stage)
     if noise.per_band or noise.photon_fraction or "photon_fraction" in step.ranges:
         return list(steps)
-    reads = set(RenderedNoise.reads)
-    fused = Step(
-        RenderedNoise(snr=noise.snr), step.ranges, reads, step.writes, step.sizes, {"cube"}
-    )
+    reads = {*RenderedNoise.reads, *step.reads} - {"cube"}
+    fused = Step(RenderedNoise.of(noise), step.ranges, reads, step.writes, step.sizes, {"cube"})
     return [fused if each is step else each for each in steps]
 
 

@@ -17,6 +17,7 @@ from hsiforge.core.fields import STANDARD, Field
 from hsiforge.core.scene import Scene
 from hsiforge.recipe import ranges
 from hsiforge.recipe.assembly import assembled, with_noise_fused
+from hsiforge.recipe.defaults import with_learned_defaults
 from hsiforge.recipe.executor import Execution, Fields
 from hsiforge.recipe.settings import is_preset, overridden, plain, read, without_paths
 from hsiforge.stages.plan import VARIABILITY, Plan
@@ -37,7 +38,8 @@ class Recipe:
     @runtime.isolated
     def __init__(self, settings: Mapping[str, Any], sources: Sources | None = None) -> None:
         self.sources = Sources() if sources is None else sources
-        top, self._tables, self._ranges, steps = assembled(plain(settings))
+        settled = with_learned_defaults(plain(settings), self.sources)
+        top, self._tables, self._ranges, steps = assembled(settled)
         self._plan = plan = Plan(
             steps, None if top.size is None else checks.size(top.size), self.sources
         )

@@ -11,6 +11,7 @@ import numpy as np
 
 from hsiforge import gan
 from hsiforge.core import checks, storage
+from hsiforge.recipe.defaults import may_be_learned
 from hsiforge.stages.stage import USUAL_KINDS
 
 MAX_FILE_BYTES = 1 << 20
@@ -57,6 +58,8 @@ def overridden(settings: Mapping[str, Any], changes: Mapping[str, Any]) -> dict[
         old = result.get(name, {})
         if isinstance(change, dict) and isinstance(old, dict):
             kind = old.get("kind", USUAL_KINDS.get(name))
+            if name == "abundances" and change.get("kind") == "learned" and may_be_learned(old):
+                kind = "learned"
             merged = {**old, **change} if change.get("kind", kind) == kind else change
             change = {key: value for key, value in merged.items() if value is not None}
         result[name] = change

@@ -12,6 +12,8 @@ import torch
 
 from hsiforge import abundance, hapke, unmix
 from hsiforge.gan import Generator
+from hsiforge.gan.networks import Networks
+from hsiforge.ops import components as op
 from hsiforge.ops.mix import mix
 from hsiforge.ops.moments import moments
 from hsiforge.ops.noise import add_noise_
@@ -21,7 +23,8 @@ from hsiforge.roofline.workload import Workload
 _PHILOX = 14  # for each word: 7 rounds of 2 products, 2 shifts and 4 xors give four
 _NORMAL = _PHILOX + 24  # Box and Muller
 _CODE = _PHILOX + 42  # the inverse error function
-_TEXTURE = 28 * _NORMAL + 200  # for each material: four fields, white and on six nodes
+_LATTICE = 100  # finding a pixel's triangle, and interpolating four fields in it
+_CHANCE = 15  # multiply-adds for a mode's chance, and for whether it is chosen
 _HAPKE_TERMS, _REFLECTANCE, _ALBEDO = 400, 18, 62
 _CELL_STEP = _PHILOX + 8
 _ITERATIONS = 400
@@ -40,8 +43,8 @@ def kernels(work: Workload) -> Iterator[Kernel]:
     cube, maps = 0.02 + 0.96 * work.rand(*work.image, work.bands), work.abundances()
     spectra, values = work.rand(count, work.bands), cube.numel()
     if work.dtype == "float32":
-        yield _render("render, default generator", work.default_generator(), maps)
-        yield _render("render, the paper's network", work.paper_generator(), maps)
+        yield _default_render(work.default_generator(), maps)
+        yield _paper_render(work.paper_generator(), maps)
     start = abundance.voronoi(work.size, count, device=work.device).to(cube.dtype)
     steps = _ITERATIONS * pixels * (_CELL_STEP + 2 * count)
     yield Kernel(
@@ -96,10 +99,21 @@ def kernels(work: Workload) -> Iterator[Kernel]:
         )
 
 
-def _render(name: str, generator: Generator, maps: torch.Tensor) -> Kernel:
-    layers = (
-        sum((2 * n + 2) * m for n, m in itertools.pairwise(generator.widths)) + 2 * generator.bands
-    )
-    draws = generator.widths[0] * _CODE + (_TEXTURE if generator.texture else 0)
-    moved = 4 * maps[..., 0].numel() * generator.bands + maps.nbytes * (2 if generator.scale else 1)
-    return Kernel(name, lambda: generator.render(maps), moved, maps.numel() * (layers + draws))
+def _default_render(generator: Generator, maps: torch.Tensor) -> Kernel:
+    count, bands, pixels = generator.materials, generator.bands, maps[..., 0].numel()
+    draws = (op.CODES * (1 + 3 * op.LATTICES) + op.TAIL) * _NORMAL + op.LATTICES * _LATTICE
+    network = op.HIDDEN * (op.CODES + count + op.HIDDEN + 2 * op.CODES)
+    choice = op.MOST_MODES * (op.CONTEXT * (op.CONTEXT + 3) // 2 + _CHANCE)
+    mode = (op.COMPONENTS + 1) * (op.CONTEXT + op.TAIL + count * (op.CODES + 1))
+    each = draws + 2 * (network + choice + mode + (op.COMPONENTS + count) * bands)
+    moved = 4 * pixels * bands + 2 * maps.nbytes
+    return Kernel("render, default generator", lambda: generator.render(maps), moved, pixels * each)
+
+
+def _paper_render(generator: Generator, maps: torch.Tensor) -> Kernel:
+    assert isinstance(generator.spectra, Networks)
+    widths = generator.spectra.widths
+    layers = sum((2 * n + 2) * m for n, m in itertools.pairwise(widths)) + 2 * generator.bands
+    moved = 4 * maps[..., 0].numel() * generator.bands + maps.nbytes
+    operations = maps.numel() * (layers + widths[0] * _CODE)
+    return Kernel("render, the paper's network", lambda: generator.render(maps), moved, operations)

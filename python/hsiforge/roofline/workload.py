@@ -1,17 +1,21 @@
 """Random inputs of a given size."""
 
-from collections.abc import Sequence
+import itertools
 from dataclasses import dataclass
-from typing import Any
 
 import torch
 from torch import Tensor
 
 from hsiforge import runtime
 from hsiforge.core import checks
-from hsiforge.gan import Generator, default_preset, paper_preset
-from hsiforge.gan.generator import Scale, Texture
+from hsiforge.gan import Generator, paper_preset
+from hsiforge.gan.learning.texture import SPACINGS
+from hsiforge.gan.modes import Modes
+from hsiforge.gan.networks import Networks
+from hsiforge.gan.parts import Noise, Scale
 from hsiforge.hapke import Geometry, Photometry
+from hsiforge.ops.components import COMPONENTS, MOST_MODES, Variation
+from hsiforge.ops.render import lattice_steps
 
 BASALT = 0.42, 0.32, 0.14, 0.16, 25.0
 
@@ -54,21 +58,28 @@ class Workload:
         )
 
     def default_generator(self) -> Generator:
-        count, inputs = self.materials, default_preset.LATENT + 1
-        return self._generator(
-            [inputs, default_preset.HIDDEN + inputs, inputs],
-            (0.2, 0.0, 0.0),
-            scale=Scale(torch.ones(count, count, count), torch.ones(count)),
-            texture=Texture(
-                torch.tensor([3.0, 9.0]).repeat(count, 1), torch.full((count, 2, 4), 0.4)
-            ),
+        """Speed does not depend on the weights, and random ones serve any bands and materials."""
+        count = self.materials
+        shapes = Variation.shapes(count, MOST_MODES)
+        tables = {name: 0.2 * torch.rand(shape) for name, shape in shapes.items()}
+        tables["steps"] = lattice_steps(torch.tensor(SPACINGS)).float()
+        tables["counts"] = torch.full([count], MOST_MODES)
+        axes, means = 0.01 * torch.randn(COMPONENTS, self.bands), torch.rand(count, self.bands)
+        spectra = Modes(
+            Variation(**tables), axes, means, torch.ones(count, COMPONENTS), torch.tensor(1.0)
         )
+        scale = Scale(torch.ones(count, count, count), torch.ones(count))
+        noise = Noise(*0.01 * torch.rand(2, self.bands))
+        return Generator(spectra, self._names, 0.7, 1.0, scale=scale, noise=noise)
 
     def paper_generator(self) -> Generator:
-        return self._generator([paper_preset.LATENT + 1, *paper_preset.HIDDEN], paper_preset.SLOPES)
+        widths, count = [paper_preset.LATENT + 1, *paper_preset.HIDDEN, self.bands], self.materials
+        layers = [
+            (torch.randn(count, n, m) / n, torch.rand(count, m))
+            for n, m in itertools.pairwise(widths)
+        ]
+        return Generator(Networks(layers, paper_preset.SLOPES), self._names, 0.7, 0.8)
 
-    def _generator(self, widths: list[int], slopes: Sequence[float], **more: Any) -> Generator:
-        """Speed does not depend on the weights, and random ones serve any bands and materials."""
-        sizes, count = zip(widths, [*widths[1:], self.bands], strict=True), self.materials
-        layers = [(torch.randn(count, n, m) / n, torch.rand(count, m)) for n, m in sizes]
-        return Generator(layers, slopes, tuple(map(str, range(count))), 0.7, 0.8, **more)
+    @property
+    def _names(self) -> tuple[str, ...]:
+        return tuple(map(str, range(self.materials)))

@@ -16,6 +16,14 @@ SNR_LIMITS = (-100.0, 300.0)  # dB
 _PART = 1 << 20  # values, so that the temporaries of a large scene stay small
 
 
+class Added(NamedTuple):
+    """Noise of variance sigma² + photon × signal, times the square of each pixel's gain."""
+
+    sigma: Tensor  # [N, B]
+    photon: Tensor | None = None  # [N, B]
+    gain: Tensor | None = None  # [N, H, W]
+
+
 def scene_mean(values: Tensor) -> Tensor:
     """The mean over each scene of values [N, ...] >= 0, leaving out NaN."""
     flat = values.flatten(1)
@@ -74,6 +82,17 @@ def levels_of(strips: Iterable[Tensor], per_band: bool, with_signal: bool) -> Le
         powers.append(_means(squares) / (1 if per_band else cube.shape[-1]))
         signals += [_means(cube)] if with_signal else []
     return Levels(_means(torch.cat(powers, 1)), _means(torch.cat(signals, 1)) if signals else None)
+
+
+def gained_levels(strips: Iterable[tuple[Tensor, Tensor]]) -> Levels:
+    """Of gains [N, rows, W] and values [N, rows, W, C] that come as strips, however those are cut:
+    the mean squared gain [N, 1] as the power, and the mean of the values times it as the signal."""
+    squares, values = [], []
+    for gain, own in strips:
+        weights = gain * gain * (1 / gain.shape[2])
+        squares.append(mix(weights, torch.ones_like(weights)[..., None]))
+        values.append(mix(weights, own))
+    return Levels(_means(torch.cat(squares, 1)), _means(torch.cat(values, 1)))
 
 
 def add_white_noise(

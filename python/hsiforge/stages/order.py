@@ -4,6 +4,7 @@ from typing import NamedTuple
 
 # Importing a kind makes it known.
 from hsiforge.stages.abundances import automaton, dirichlet, field, maps  # noqa: F401
+from hsiforge.stages.abundances.learned import LearnedLayout  # noqa: F401
 from hsiforge.stages.abundances.limits import Limits
 from hsiforge.stages.endmembers import bundles, learned, library, variation  # noqa: F401
 from hsiforge.stages.lighting import angles, terrain  # noqa: F401

@@ -14,8 +14,8 @@ from torch import Tensor
 from hsiforge import gan, hapke, metrics, unmix
 from hsiforge.core.progress import progress_bar
 from hsiforge.core.scene import Scene
+from hsiforge.gan.measures import Moments, TextureMeter, distance
 from hsiforge.gan.model import PURE, Pixels
-from hsiforge.gan.realism import Moments, TextureMeter, distance
 from hsiforge.hapke import Geometry
 from hsiforge.ops import draw
 from hsiforge.plot.colour import literal, rgb, show_image, spectral_axis

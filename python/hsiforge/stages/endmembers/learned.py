@@ -1,14 +1,21 @@
 """Endmembers from a trained generator."""
 
+from collections.abc import Callable
+from functools import lru_cache
+
 import numpy as np
 
 from hsiforge import gan
-from hsiforge.gan.generator import MAX_TEXTURE
+from hsiforge.core.fields import IMAGE, Field
+from hsiforge.gan.modes import ModeRender
+from hsiforge.gan.rendering import MAX_TEXTURE
 from hsiforge.stages.batch import Batch
 from hsiforge.stages.plan import VARIABILITY, Plan
 from hsiforge.stages.sources import Arrays
 from hsiforge.stages.stage import Outputs, Stage
 from hsiforge.stages.tables import Fraction, setting
+
+NOISE_GAIN = Field("_noise_gain", IMAGE)
 
 
 class Learned(Stage):
@@ -27,22 +34,44 @@ class Learned(Stage):
     texture: float = setting(1.0, ge=0, le=MAX_TEXTURE)
     _generator: gan.Generator
 
-    def setup(self, plan: Plan) -> None:
-        def file() -> Arrays:
-            return {"file": np.frombuffer(gan.bundled.read_bytes(self.generator), np.uint8)}
+    @property
+    def trained(self) -> gan.Generator:
+        return self._generator
 
-        stored = plan.source("generator", file, self.generator)
-        found = gan.Generator.from_bytes(stored["file"].tobytes(), self.generator)
+    def setup(self, plan: Plan) -> None:
+        found = stored_generator(plan.source, "generator", self.generator)
         self._generator = found = found if self.materials is None else found.subset(self.materials)
         plan.names = found.names
         plan.set_spectra(found.wavelengths, found.bands)
         if self.scale and found.scale:
             plan.write("scale")
+        if found.noise:
+            plan.write(NOISE_GAIN)
 
     def run(self, batch: Batch) -> Outputs:
         controls = batch.settings(self.truncation, self.min_purity, self.texture)
         rendered = self._generator.rendered(
             batch["abundances"], batch.scenes, batch.seed, controls, self.scale, batch.rows.start
         )
-        means = rendered.means() if "endmembers" in batch.wanted else None
-        return {"endmembers": means, "scale": rendered.scale, VARIABILITY.name: rendered}
+        made = {"scale": rendered.draws.scale, VARIABILITY.name: rendered}
+        if "endmembers" in batch.wanted:
+            made["endmembers"] = rendered.means()
+        if NOISE_GAIN.name in batch.wanted:
+            assert isinstance(rendered, ModeRender)
+            made[NOISE_GAIN.name] = rendered.drawn.gain
+        return made
+
+
+def stored_generator(source: Callable[..., Arrays], part: str, name: str) -> gan.Generator:
+    """The generator of that name or path, through a recipe's sources."""
+
+    def file() -> Arrays:
+        return {"file": np.frombuffer(gan.bundled.read_bytes(name), np.uint8)}
+
+    return _decoded(source(part, file, name)["file"].tobytes(), name)
+
+
+@lru_cache(maxsize=4)
+def _decoded(data: bytes, name: str) -> gan.Generator:
+    """So that recipes on one generator share what it prepares for the kernels."""
+    return gan.Generator.from_bytes(data, name)

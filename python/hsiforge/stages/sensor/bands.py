@@ -83,15 +83,20 @@ class Bands(OnBands):
 
     table = "sensor"
 
-    _responses: Tensor
+    _made: tuple[Tensor, Tensor]
+
+    @property
+    def made(self) -> tuple[Tensor, Tensor]:
+        """As `resampling` gives them."""
+        return self._made
 
     def wanted(self) -> bool:
         return self.bands is not None
 
     def setup(self, plan: Plan) -> None:
         if not plan.on_sensor_bands:
-            centres, self._responses = self.resampling(plan)
-            plan.set_spectra(centres)
+            self._made = self.resampling(plan)
+            plan.set_spectra(self._made[0])
             plan.change(
                 VARIABILITY.name,
                 *(
@@ -102,7 +107,7 @@ class Bands(OnBands):
             )
 
     def run(self, batch: Batch) -> Outputs:
-        weights = self._responses.to(batch.device)
+        weights = self._made[1].to(batch.device)
         return {
             name: Resampled(batch.get(name), weights)
             if name == VARIABILITY.name

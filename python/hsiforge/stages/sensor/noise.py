@@ -1,27 +1,34 @@
-"""Gaussian noise at a signal-to-noise ratio."""
+"""Gaussian noise, at a signal-to-noise ratio or as a generator learned it."""
 
 import math
-from collections.abc import Sequence
-from typing import ClassVar, Literal, Self
+from collections.abc import Iterator, Sequence
+from typing import Any, ClassVar, Literal, Self
 
 import torch
-from pydantic import model_validator
+from pydantic import field_validator, model_validator
 from torch import Tensor
 
 from hsiforge.core.fields import IMAGE, Field
+from hsiforge.gan import parts
+from hsiforge.gan.generator import sent_to
+from hsiforge.gan.modes import levels_before_mixing
 from hsiforge.gan.rendering import Rendered
 from hsiforge.ops.noise import add_noise_
 from hsiforge.sensor.noise import (
+    Added,
     Levels,
     add_white_noise,
+    gained_levels,
     levels_of,
     mean_of_parts,
     scene_mean,
     sigma_at,
 )
 from hsiforge.stages.batch import Batch, is_ranged
+from hsiforge.stages.endmembers.learned import NOISE_GAIN
 from hsiforge.stages.plan import VARIABILITY, Plan
 from hsiforge.stages.sensor.gain import ALIVE
+from hsiforge.stages.sensor.learned_noise import learned_noise
 from hsiforge.stages.stage import Outputs, Stage
 from hsiforge.stages.tables import Decibels, Fraction
 
@@ -35,14 +42,21 @@ class Noise(Stage):
     batched = True
     halo = 0
 
-    snr: Decibels | list[Decibels] | None = None
+    snr: Decibels | list[Decibels] | Literal["learned", "inf"] | None = None
     noise: Literal["white", "per-band"] = "white"
     photon_fraction: Fraction = 0.0
+    _learned: parts.Noise | None = None
+
+    @field_validator("snr", mode="before")
+    @classmethod
+    def _spell_infinity(cls, snr: Any) -> Any:
+        """JSON has no such number."""
+        return "inf" if snr == math.inf else snr
 
     @model_validator(mode="after")
     def _check(self) -> Self:
-        if self.snr is None and (self.noise != "white" or self.photon_fraction):
-            raise ValueError("noise and photon_fraction need an snr")
+        if self.snr in (None, "learned") and (self.noise != "white" or self.photon_fraction):
+            raise ValueError("noise and photon_fraction need an snr in decibels")
         return self
 
     @property
@@ -50,36 +64,55 @@ class Noise(Stage):
         return self.noise == "per-band" or isinstance(self.snr, list)
 
     def wanted(self) -> bool:
-        return self.snr is not None
+        return self.snr not in (None, "inf")
 
     def setup(self, plan: Plan) -> None:
         if isinstance(self.snr, list) and len(self.snr) != plan.bands:
             raise ValueError(f"snr has {len(self.snr)} values but the scene has {plan.bands} bands")
         plan.read(ALIVE.name, UNIT_NOISE.name)
+        if isinstance(self.snr, str):
+            self._learned = learned_noise(plan)
+            plan.read(NOISE_GAIN.name)
 
     def survey(self, batch: Batch) -> Levels:
+        if self._learned:
+            return gained_levels((each[NOISE_GAIN.name], each["cube"]) for each in batch.strips())
         with_signal = is_ranged(self.photon_fraction) or bool(self.photon_fraction)
         return levels_of((strip["cube"] for strip in batch.strips()), self.per_band, with_signal)
 
     def run(self, batch: Batch) -> Outputs:
-        levels: Levels = batch.surveyed
-        sigma = floor = self._sigma(batch, levels.power)
-        photon = None
-        if levels.signal is not None:  # that part of the variance is in proportion to each value
-            signal = levels.signal.clamp(min=1e-20)
-            level = signal if self.per_band else scene_mean(signal)[:, None]
-            rest = [math.sqrt(1 - each) for each in batch.numbers(self.photon_fraction)]
-            floor = sigma * batch.tensor(rest)[:, None]
-            photon = sigma * sigma * batch.each(self.photon_fraction, 1) / level
-            sigma = torch.sqrt(floor * floor + photon * signal)
-        cube = batch["cube"]
+        cube, (noise, level) = batch["cube"], self._noise(batch)
         if UNIT_NOISE.name not in batch:
-            add_noise_(cube, floor, photon, batch.scenes, batch.seed, batch.rows.start)
-            return {"cube": cube, "noise_sigma": sigma}
-        spread = floor[:, None, None]
-        if photon is not None:
-            spread = cube.clamp(min=0).mul_(photon[:, None, None]).add_(spread * spread).sqrt_()
-        return {"cube": cube.addcmul_(batch[UNIT_NOISE.name], spread), "noise_sigma": sigma}
+            add_noise_(cube, *noise[:2], batch.scenes, batch.seed, batch.rows.start, noise.gain)
+            return {"cube": cube, "noise_sigma": level}
+        spread = noise.sigma[:, None, None]
+        if noise.photon is not None:
+            spread = (
+                cube.clamp(min=0).mul_(noise.photon[:, None, None]).add_(spread * spread).sqrt_()
+            )
+        if noise.gain is not None:
+            spread = spread * noise.gain[..., None]
+        return {"cube": cube.addcmul_(batch[UNIT_NOISE.name], spread), "noise_sigma": level}
+
+    def _noise(self, batch: Batch) -> tuple[Added, Tensor]:
+        """And its root mean square [N, B]."""
+        levels: Levels = batch.surveyed
+        if self._learned:
+            each = sent_to(self._learned, batch.device).for_scenes(levels)
+            sigma, photon, level = (
+                own * batch[ALIVE.name] if ALIVE.name in batch else own for own in each
+            )
+            return Added(sigma, photon, batch[NOISE_GAIN.name]), level
+        sigma = self._sigma(batch, levels.power)
+        if levels.signal is None:
+            return Added(sigma), sigma
+        # That part of the variance is in proportion to each value.
+        signal = levels.signal.clamp(min=1e-20)
+        level = signal if self.per_band else scene_mean(signal)[:, None]
+        rest = [math.sqrt(1 - each) for each in batch.numbers(self.photon_fraction)]
+        floor = sigma * batch.tensor(rest)[:, None]
+        photon = sigma * sigma * batch.each(self.photon_fraction, 1) / level
+        return Added(floor, photon), torch.sqrt(floor * floor + photon * signal)
 
     def _sigma(self, batch: Batch, power: Tensor) -> Tensor:
         """[N, B], with none in dead bands."""
@@ -95,25 +128,30 @@ class Noise(Stage):
 
 
 class RenderedNoise(Noise):
-    """White noise that the render adds itself, at the level that the scene's expected power gives."""
+    """Noise that the render adds itself. Its level is that of the scene before it is mixed."""
 
     reads = ("abundances", VARIABILITY.name)
 
-    def survey(self, batch: Batch) -> Levels:
-        def powers(strip: Batch) -> Tensor:
-            return strip.get(VARIABILITY.name).power(strip["abundances"])
+    @classmethod
+    def of(cls, noise: Noise) -> Self:
+        fused = cls(snr=noise.snr)
+        fused._learned = noise._learned
+        return fused
 
-        return Levels(mean_of_parts(lambda: map(powers, batch.strips()))[:, None], None)
+    def survey(self, batch: Batch) -> Levels:
+        def strips() -> Iterator[Any]:
+            return (strip.get(VARIABILITY.name) for strip in batch.strips())
+
+        if self._learned:
+            return levels_before_mixing(strips())
+        return Levels(mean_of_parts(lambda: (each.power() for each in strips()))[:, None], None)
 
     def run(self, batch: Batch) -> Outputs:
         if "cube" in batch:  # made already, for another field
             return super().run(batch)
         rendered: Rendered = batch.get(VARIABILITY.name)
-        sigma = self._sigma(batch, batch.surveyed.power)
-        return {
-            "cube": rendered.mixed(batch["abundances"], sigma),
-            "noise_sigma": sigma,
-        }
+        noise, level = self._noise(batch)
+        return {"cube": rendered.mixed(batch["abundances"], noise), "noise_sigma": level}
 
 
 class SecondNoise(Stage):

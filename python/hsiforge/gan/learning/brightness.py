@@ -3,8 +3,8 @@
 import torch
 from torch import Tensor
 
-from hsiforge.gan.generator import Scale
 from hsiforge.gan.model import Pixels, minimise
+from hsiforge.gan.parts import Scale
 from hsiforge.ops.scale import scale as apply_scale
 
 LOG_BOUND = 2.3  # scales stay between about 1/10 and 10
@@ -14,8 +14,11 @@ _ANCHOR = 0.5  # pulls each spectrum's shape to that of its pure pixels
 _MOST_PIXELS = 20_000
 
 
-def fit(pixels: Pixels) -> tuple[Tensor, Scale, Tensor]:
-    """The mean spectra [R, B], the scale, and each pixel's abundances times its scale [P, R]."""
+def fit(pixels: Pixels, ceiling: float) -> tuple[Tensor, Scale, Tensor]:
+    """The mean spectra [R, B], the scale, and each pixel's abundances times its scale [P, R].
+
+    No scale takes a mean much past the ceiling.
+    """
     materials = pixels.abundances.shape[1]
     weights = torch.stack([members * weight for members, weight in pixels.classes()]).sum(0)
     kept = _thinned(weights)
@@ -34,9 +37,12 @@ def fit(pixels: Pixels) -> tuple[Tensor, Scale, Tensor]:
     free = torch.ones_like(logs)
     free[range(materials), range(materials), range(materials)] = 0  # a pure pixel has scale 1
 
+    peaks = shapes.amax(1) * sizes / ceiling
+
     def solve() -> tuple[Tensor, Tensor, Scale]:
         # The patch of csrc/math/scale.h, here with gradients. Given it, the spectra are linear.
         control = torch.exp(LOG_BOUND * torch.tanh((logs + logs.mT) * free / (2 * LOG_BOUND)))
+        control = control.minimum((1 / (peaks * size_logs.exp())).clamp(min=1)[:, None, None])
         warp = torch.exp(_WARP_BOUND * torch.tanh(warp_logs))
         warped = abundances * warp / (abundances @ warp)[:, None]
         shares = abundances * (
@@ -51,7 +57,11 @@ def fit(pixels: Pixels) -> tuple[Tensor, Scale, Tensor]:
 
     minimise(lambda: solve()[0], [logs, warp_logs, size_logs], 100)
     _, means, scale = solve()
-    return means, scale, pixels.abundances * apply_scale(pixels.abundances.float(), *scale)
+    return (
+        means.clamp(0, ceiling),
+        scale,
+        pixels.abundances * apply_scale(pixels.abundances.float(), *scale),
+    )
 
 
 def _direction(pixels: Pixels, members: Tensor, material: int) -> Tensor:

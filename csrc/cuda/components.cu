@@ -1,0 +1,50 @@
+// Each thread draws one pixel. The warp then goes through its pixels together, with lanes along the
+// components, so that the modes' tables are read and the rows written in whole lines.
+#include "cuda/launch.h"
+#include "math/components.h"
+
+namespace hsiforge::BACKEND {
+namespace {
+
+static_assert(kComponents == kWarp && kMaxMaterials <= kWarp);
+
+KERNEL components_kernel(const __grid_constant__ ComponentsArgs args) {
+  __shared__ float slots[kSlots][kThreads];
+  __shared__ int leaders[kThreads];
+  const int materials = args.model.materials, lane = threadIdx.x % kWarp, base = threadIdx.x - lane;
+  const i64 total = args.count * args.pixels, step = static_cast<i64>(gridDim.x) * kThreads;
+  for (i64 first = static_cast<i64>(blockIdx.x) * kThreads + base; first < total; first += step) {
+    const i64 own = lesser(first + lane, total - 1), n = own / args.pixels;
+    const float* abundances = args.abundances + own * materials;
+    leaders[threadIdx.x] = leader_of(abundances, materials);
+    draw_pixels<float>(
+        args, n, static_cast<u32>(args.origin + own - n * args.pixels), leaders[threadIdx.x],
+        [=](int m) { return abundances[m]; },
+        [&](int i) -> float& { return slots[i][threadIdx.x]; });
+    __syncwarp();
+    for (int at = 0; at < lesser<i64>(kWarp, total - first); ++at) {
+      const i64 pixel = first + at;
+      const auto slot = [&](int i) { return slots[i][base + at]; };
+      const float found = components_of<float>(
+          args, pixel, leaders[base + at], [=](const float* from) { return from[lane]; }, slot);
+      float* row = args.rows + pixel * (kComponents - 1 + materials);
+      if (lane < kComponents - 1) {
+        row[lane] = slot(kSizeSlot) * found;
+      } else {
+        args.gain[pixel] = gain_of(found);
+      }
+      if (lane < materials)
+        row[kComponents - 1 + lane] = weight_of(args, pixel, lane, slot(kImpuritySlot));
+      if (lane < kCodes + 2) args.codes[pixel * (kCodes + 2) + lane] = code_of(lane, slot);
+    }
+    __syncwarp();
+  }
+}
+
+}  // namespace
+
+void components(const ComponentsArgs& args, const Launch& launch) {
+  launch_blocks(launch, divide_up(args.count * args.pixels, kThreads), components_kernel, args);
+}
+
+}  // namespace hsiforge::BACKEND

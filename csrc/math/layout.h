@@ -1,0 +1,263 @@
+// New abundance maps from an example, after Lefebvre and Hoppe's parallel texture synthesis (2005).
+//
+// Each cell of a grid holds a place in an atlas of turned views of the example. A level starts from
+// the doubled places of the level above. In each pass, half of the cells then move to whichever
+// candidate's surroundings in the atlas look most like their own in the grid. All of it is in
+// integers, so every processor chooses alike.
+#pragma once
+
+#include "math/random.h"
+
+namespace hsiforge::BACKEND {
+
+constexpr int kReach = 3;  // a cell's surroundings are 7 × 7
+constexpr int kRing = 4;   // cells around a grid that never move, and around each view's looks
+constexpr int kJumps = 4;
+constexpr int kAxisBits = 10;    // a place is (view, y, x), with this many bits for each axis
+constexpr i64 kWhole = 1 << 15;  // a share or a pull of 1
+
+// View 4 v + k is the stored view v after k quarter turns to the left.
+struct Atlas {
+  const i32* shares;  // [views / 4, side, side, materials]
+  i64 views, side, materials;
+  ARGUMENTS(shares, views, side, materials)
+};
+
+struct RefineArgs {
+  Atlas atlas;
+  const i32* looks;    // [views, side + 2 kRing, side + 2 kRing]: four channels of 7 bits
+  const i32* costs;    // [views, side, side]: they even out how often the places are used
+  const i32* jumps;    // [views, side, side, kJumps]: places that look alike; null for none
+  const i32* starts;   // [start_count]: the places that the top level draws from
+  const i32* parents;  // [count, parent_rows, parent_columns]; null at the top level
+  const i64* scenes;   // [count]
+  i32* grids;          // [2, 2, count, rows, columns]: places and looks, in turn old and new
+  i64 count, rows, columns, parent_rows, parent_columns, start_count;
+  i64 top, left;  // of the grid within the doubled parents
+  i64 level, passes;
+  u64 seed;
+  // Steering. A pull on each material makes the places that hold it cheaper, by `unit` for 1.
+  const i64* pulls;   // [count, materials], as the level starts; null for no steering
+  const i64* wanted;  // [count, materials]: the shares to steer to; null to keep the pulls
+  i64* tallies;       // [passes, count, materials], zeros: gets the shares before each pass
+  i64* last_pulls;    // [count, materials], for the next level
+  i64 unit;
+  ARGUMENTS(atlas, looks, costs, maybe(jumps), starts, maybe(parents), scenes, grids, count, rows,
+            columns, parent_rows, parent_columns, start_count, top, left, level, passes, seed,
+            maybe(pulls), maybe(wanted), maybe(tallies), maybe(last_pulls), unit)
+};
+
+struct PaintArgs {
+  Atlas atlas;
+  const i32* places;   // [count, rows, columns]
+  const float* gains;  // [count, kept]: a factor on each of the first materials
+  float* out;          // [count, height, width, kept]
+  i64 count, rows, columns, height, width, kept;
+  i64 top, left;  // of the maps within the grid; at least 1
+  ARGUMENTS(atlas, places, gains, out, count, rows, columns, height, width, kept, top, left)
+};
+
+// The last grid is the first half of grids[passes % 2].
+void refine_layout(const RefineArgs& args, const Launch& launch);
+void paint_layout(const PaintArgs& args, const Launch& launch);
+
+struct Place {
+  u32 view, y, x;
+
+  HD explicit Place(u32 code)
+      : view(code >> 2 * kAxisBits),
+        y(code >> kAxisBits & ((1 << kAxisBits) - 1)),
+        x(code & ((1 << kAxisBits) - 1)) {}
+
+  HD bool lies_in(const Atlas& atlas) const {
+    return (view < atlas.views) & (y < atlas.side) & (x < atlas.side);
+  }
+  HD i64 index(i64 side, int ring = 0) const {
+    return (view * (side + 2 * ring) + y + ring) * (side + 2 * ring) + x + ring;
+  }
+  HD u32 doubled(int down, int across) const {
+    return (view << kAxisBits | (2 * y + down)) << kAxisBits | (2 * x + across);
+  }
+};
+
+// Place 0 stands in for one that a damaged table puts outside the atlas.
+HD u32 within(const Atlas& atlas, u32 code) { return Place(code).lies_in(atlas) ? code : 0; }
+
+HD const i32* shares_at(const Atlas& atlas, u32 code) {
+  const Place place(code);
+  const u32 last = atlas.side - 1;
+  const u32 y = place.view & 1 ? place.x : place.y, x = place.view & 1 ? last - place.y : place.x;
+  const i64 index = place.view & 2 ? (last - y) * atlas.side + last - x : y * atlas.side + x;
+  return atlas.shares + (place.view / 4 * atlas.side * atlas.side + index) * atlas.materials;
+}
+
+// Where a cell would be if it went on from its neighbour k, of the 3 × 3 in reading order.
+HD u32 continued(const i32* cell, i64 columns, int k) {
+  const int down = k / 3 - 1, across = k % 3 - 1;
+  return static_cast<u32>(cell[down * columns + across]) -
+         static_cast<u32>(down * (1 << kAxisBits) + across);
+}
+
+// One scene's places and looks before a pass.
+struct Grid {
+  i32 *places, *looks;
+
+  HD Grid(const RefineArgs& args, i64 n, int pass)
+      : places(args.grids + (pass % 2 * 2 * args.count + n) * args.rows * args.columns),
+        looks(places + args.count * args.rows * args.columns) {}
+
+  HD void set(const RefineArgs& args, i64 cell, u32 place) const {
+    places[cell] = place, looks[cell] = args.looks[Place(place).index(args.atlas.side, kRing)];
+  }
+};
+
+HD bool moves(const RefineArgs& args, i64 y, i64 x) {
+  return y >= kRing && y < args.rows - kRing && x >= kRing && x < args.columns - kRing;
+}
+
+HD bool has_turn(const RefineArgs& args, i64 y, i64 x, int pass) {
+  return (y + args.top + x + args.left + pass) % 2 == 0;
+}
+
+// Step 0 is the start, and step 1 + p is pass p.
+HD void draw_cell(const RefineArgs& args, i64 n, i64 y, i64 x, int step, u32 (&words)[4]) {
+  const u32 row = (y + args.top) << 10 | args.level << 6 | step;
+  random_words<u32>({args.seed, args.scenes[n], Stage::kLayout}, x + args.left, row, words);
+}
+
+HD u32 any_start(const RefineArgs& args, u32 word) {
+  return args.starts[multiply_low(u64{word}, args.start_count) >> 32];
+}
+
+HD u32 first_place(const RefineArgs& args, i64 n, i64 y, i64 x) {
+  if (!args.parents) {
+    u32 words[4];
+    draw_cell(args, n, y, x, 0, words);
+    return within(args.atlas, any_start(args, words[0]));
+  }
+  y += args.top, x += args.left;
+  const Place parent(args.parents[(n * args.parent_rows + y / 2) * args.parent_columns + x / 2]);
+  return within(args.atlas, parent.doubled(y % 2, x % 2));
+}
+
+// A material's pull in a pass, from all that it has lacked so far and, but for the next level's
+// pull after the last pass, what it lacks now.
+HD i64 pull_on(const RefineArgs& args, i64 n, int material, int pass) {
+  constexpr i64 kPast = 3, kPresent = 24, kStrongest = 64 * kWhole;  // the first two in eighths
+  const i64 at = n * args.atlas.materials + material;
+  const i64 cells = (args.rows - 2 * kRing) * (args.columns - 2 * kRing);
+  i64 pull = clamp(args.pulls[at], -kStrongest, kStrongest);
+  for (int past = 0; args.wanted && past <= lesser<i64>(pass, args.passes - 1); ++past) {
+    const i64 wanted = clamp<i64>(args.wanted[at], 0, kWhole);
+    const i64 found = args.tallies[past * args.count * args.atlas.materials + at] / cells;
+    const i64 lack = (wanted - found) * kWhole / (wanted + found + kWhole / 16);
+    pull += lack * (past == pass ? kPast + kPresent : kPast) / 8;
+  }
+  return pull;
+}
+
+HD u32 share_of(const i32* shares, int material) {
+  return static_cast<u32>(shares[material]) % (2 * kWhole);
+}
+
+HD constexpr u32 window_weight(int i) {
+  return i == 0 || i == 6 ? 2 : i == 1 || i == 5 ? 3 : i < 7 ? 4 : 0;
+}
+
+// The weighted sum of squared differences between the channels of two looks.
+HD u32 weighted_gap(u32 first, u32 second, u32 weight) {
+#ifdef __CUDA_ARCH__
+  const u32 gaps = __vabsdiffu4(first, second);
+  return weight * __dp4a(gaps, gaps, 0u);
+#else
+  u32 sum = 0;
+  for (int shift = 0; shift < 32; shift += 8) {
+    const i32 gap =
+        static_cast<i32>(first >> shift & 255) - static_cast<i32>(second >> shift & 255);
+    sum += gap * gap;
+  }
+  return weight * sum;
+#endif
+}
+
+// The place for the cell at (y, x). `unlike(looks, stride)` compares the window that begins there
+// with the cell's own.
+template <class Unlike>
+HD u32 best_place(const RefineArgs& args, const Grid& grid, i64 n, i64 y, i64 x, int pass,
+                  const i64* pulls, Unlike unlike) {
+  constexpr int kOwn = 4, kJump = 9, kAnywhere = 10;
+  const Atlas& atlas = args.atlas;
+  const i32* cell = grid.places + y * args.columns + x;
+  u32 near[9], others = 0, jump = 0, anywhere = 0;
+  UNROLL for (int k = 0; k < 9; ++k) near[k] = continued(cell, args.columns, k);
+  UNROLL for (int k = 0; k < 9; ++k) {
+    bool fresh = near[k] != near[kOwn];
+    UNROLL for (int j = 0; j < k; ++j) fresh &= near[k] != near[j];
+    others |= fresh << k;
+  }
+  if (args.jumps) {
+    u32 words[4];
+    draw_cell(args, n, y, x, 1 + pass, words);
+    jump = args.jumps[Place(near[kOwn]).index(atlas.side) * kJumps + words[0] % kJumps];
+    others |= 1 << kJump;
+    if (!args.parents) anywhere = any_start(args, words[1]), others |= 1 << kAnywhere;
+  }
+  if (!others) return near[kOwn];
+
+  const i64 stride = atlas.side + 2 * kRing;
+  i64 least = i64{1} << 62;
+  u32 best = near[kOwn];
+  for (int k = kOwn;; k = lowest_bit(others), others &= others - 1) {
+    const u32 code = k == kJump       ? jump
+                     : k == kAnywhere ? anywhere
+                                      : continued(cell, args.columns, k);
+    if (const Place place(code); place.lies_in(atlas)) {
+      const i64 gap =
+          unlike(args.looks + place.index(atlas.side, kRing) - kReach * (stride + 1), stride);
+      // A jump leaves a seam that the window does not yet show.
+      i64 cost = gap + (k >= kJump ? gap / 5 : 0) + args.costs[place.index(atlas.side)];
+      if (pulls) {
+        const i32* shares = shares_at(atlas, code);
+        i64 pull = 0;
+        for (int m = 0; m < atlas.materials; ++m) pull += pulls[m] * share_of(shares, m);
+        cost -= pull / kWhole * args.unit / kWhole;
+      }
+      best = cost < least ? code : best, least = lesser(cost, least);
+    }
+    if (!others) return best;
+  }
+}
+
+// A pixel's abundances. Where its neighbours came from elsewhere, what they would have it be is
+// blended in, which hides the seam; but no material is added that its own place lacks.
+HD void paint_pixel(const PaintArgs& args, i64 n, i64 y, i64 x) {
+  const Atlas& atlas = args.atlas;
+  const i32* cell = args.places + (n * args.rows + y + args.top) * args.columns + x + args.left;
+  const u32 own = within(atlas, *cell);
+  const i32 *centre = shares_at(atlas, own), *near[9];
+  const float* gains = args.gains + n * args.kept;
+  float* out = args.out + ((n * args.height + y) * args.width + x) * args.kept;
+  bool seam = false;
+  UNROLL for (int k = 0; k < 9; ++k) seam |= continued(cell, args.columns, k) != own;
+  float total = 0;
+  if (seam) {
+    UNROLL for (int k = 0; k < 9; ++k) {
+      const u32 code = continued(cell, args.columns, k);
+      near[k] = shares_at(atlas, Place(code).lies_in(atlas) ? code : own);
+    }
+    for (int m = 0; m < args.kept; ++m) {
+      u32 sum = 0;
+      UNROLL for (int k = 0; k < 9; ++k) sum += (k == 4 ? 4 : 1 + k % 2) * share_of(near[k], m);
+      total += out[m] = centre[m] ? gains[m] * sum : 0;
+    }
+  } else {
+    for (int m = 0; m < args.kept; ++m) total += out[m] = gains[m] * share_of(centre, m);
+  }
+  // A place may hold only materials that were left out.
+  if (!(total > 0)) {
+    for (int m = 0; m < args.kept; ++m) total += out[m] = gains[m];
+  }
+  for (int m = 0; m < args.kept; ++m) out[m] /= total;
+}
+
+}  // namespace hsiforge::BACKEND

@@ -1,0 +1,226 @@
+"""How a real scene's materials are arranged, and new abundance maps arranged like them.
+
+csrc/math/layout.h has the method.
+"""
+
+import math
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from functools import lru_cache
+from typing import NamedTuple, Self
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from hsiforge.core import checks
+from hsiforge.core.arrays import on_device
+from hsiforge.gan.parts import Tensors, check_tensors, prefixed, under
+from hsiforge.ops import draw
+from hsiforge.ops import layout as op
+from hsiforge.ops.layout import AXIS_BITS, JUMPS, RING, WHOLE
+
+PASSES = (2, 4, 6, 8, 8)  # at each level, from the finest
+FEATURE_SIZES = (0.25, 16.0)
+UNUSABLE = 1 << 29  # the cost of a place outside the example
+_MARGIN = RING + 2  # cells around those that are needed; the two nearest move
+_FEWEST_CELLS = 4
+_FEWEST_STEERED = 8192  # pixels; a smaller map is left to differ, as a crop of a scene would
+_GAIN = 0.1  # the most by which a scene favours a material, so that no pixel is an exact copy
+
+Shares = Sequence[Sequence[float]]  # that sum to 1, for each scene
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Layout:
+    """Views of the example, each turned another way, at levels that halve in size."""
+
+    shares: (
+        Tensor  # [V, S, S, columns] int16, out of WHOLE; a column past the materials is the rest
+    )
+    looks: Sequence[Tensor]  # each level's [V, S + 2 RING, S + 2 RING, 4] uint8
+    costs: Sequence[Tensor]  # each level's [V, S, S] int32
+    jumps: Sequence[Tensor]  # from level 1 on, [V, S, S, JUMPS] int32
+    units: Tensor  # [levels] int64: a typical cost
+    proportions: Tensor  # [R], in the example
+
+    def __post_init__(self) -> None:
+        checks.shape("shares", self.shares, "views", "side", "side", "materials")
+        views, side, _, columns = self.shares.shape
+        checks.integer("the number of views", views, 1, op.MAX_VIEWS // 4)
+        checks.integer("the number of levels", len(self.looks), 2, len(PASSES))
+        if not 0 < side <= op.MAX_SIDE or side % (1 << self.top):
+            raise ValueError(f"a layout cannot have views of side {side}")
+        shapes: dict[str, Sequence[int | str]] = {
+            "shares": [
+                views,
+                side,
+                side,
+                checks.integer("columns", columns, 1, checks.MAX_MATERIALS),
+            ],
+            "units": [len(self.looks)],
+            "proportions": [columns - (self.proportions.shape != (columns,))],
+        }
+        for level in range(len(self.looks)):
+            own = side >> level
+            shapes[f"looks{level}"] = [views, own + 2 * RING, own + 2 * RING, 4]
+            shapes[f"costs{level}"] = [views, own, own]
+            shapes[f"jumps{level}"] = [views, own, own, JUMPS]
+        check_tensors(self._tensors(), shapes)
+        if not (self.costs[-1] < UNUSABLE).any() or not (self.proportions > 0).all():
+            raise ValueError("a layout needs a usable place, and some of each material")
+
+    @property
+    def materials(self) -> int:
+        return len(self.proportions)
+
+    @property
+    def top(self) -> int:
+        """The coarsest level."""
+        return len(self.looks) - 1
+
+    def subset(self, kept: list[int]) -> Self:
+        columns = [self.shares[..., kept]]
+        if rest := [at for at in range(self.shares.shape[-1]) if at not in kept]:
+            columns.append(self.shares[..., rest].sum(-1, keepdim=True).clamp(max=WHOLE - 1))
+        shares = torch.cat(columns, -1).to(self.shares.dtype)
+        return replace(self, shares=shares, proportions=self.proportions[kept])
+
+    def stored(self) -> dict[str, Tensor]:
+        return prefixed("layout", self._tensors())
+
+    @classmethod
+    def restored(cls, tensors: Tensors) -> Self | None:
+        if not (own := under("layout", tensors)):
+            return None
+        levels = range(len(own["units"]))
+        return cls(
+            own["shares"],
+            [own[f"looks{level}"] for level in levels],
+            [own[f"costs{level}"] for level in levels],
+            [own[f"jumps{level}"] for level in levels[1:]],
+            own["units"],
+            own["proportions"],
+        )
+
+    def levels(
+        self, scenes: Tensor, seed: int, size: Sequence[int], wanted: Tensor | None = None
+    ) -> Iterator[Tensor]:
+        """The places of each level from the top down to 1, with their margins."""
+        places, pulls = None, None if wanted is None else torch.zeros_like(wanted)
+        tables, units = _tables(self, scenes.device)
+        for level in range(self.top, 0, -1):
+            steered = level == self.top or math.prod(size) >= _FEWEST_STEERED
+            where = [0 if places is None else _MARGIN] * 2, [_cells(side, level) for side in size]
+            steering = pulls, wanted if steered else None, units[level]
+            places, last_pulls = op.refine_layout(
+                list(tables[level]), places, scenes, seed, level, PASSES[level], *where, *steering
+            )
+            pulls = None if pulls is None else last_pulls
+            yield places
+
+    def plan(
+        self, scenes: Tensor, seed: int, size: Sequence[int], proportions: Shares | None
+    ) -> "Plan":
+        """All that needs the whole of maps of that size."""
+        columns, wanted = self.shares.shape[-1], None
+        if proportions is None and columns > self.materials:
+            own = self.proportions.double().numpy()
+            proportions = [(own / own.sum()).tolist()] * len(scenes)
+        gains = draw.uniform(scenes, seed, draw.Stream.LAYOUT, self.materials)
+        gains = gains.mul_(2 * _GAIN).add_(1 - _GAIN)
+        if proportions is not None:
+            table = np.pad(np.array(proportions), [(0, 0), (0, columns - self.materials)])
+            wanted = on_device(np.ceil(table * WHOLE), torch.int64, scenes.device)
+            gains *= wanted[:, : self.materials] > 0
+        *_, parents = self.levels(scenes, seed, size, wanted)
+        return Plan(self, scenes, seed, size, parents, gains)
+
+    def _tensors(self) -> dict[str, Tensor]:
+        tensors = {"shares": self.shares, "units": self.units, "proportions": self.proportions}
+        for name, first in ("looks", 0), ("costs", 0), ("jumps", 1):
+            tensors |= {f"{name}{at}": own for at, own in enumerate(getattr(self, name), first)}
+        return tensors
+
+
+class Plan(NamedTuple):
+    """Maps as far as level 1, from which any of their rows can be made."""
+
+    layout: Layout
+    scenes: Tensor
+    seed: int
+    size: Sequence[int]
+    parents: Tensor
+    gains: Tensor
+
+    def maps(self, rows: range) -> Tensor:
+        """[N, rows, W, R]"""
+        tables = _tables(self.layout, self.scenes.device)[0][0]
+        # Beyond this, nothing reaches the rows through the passes and the painting.
+        halo = 1 + RING + op.REACH * (PASSES[0] - 1)
+        height, width = (_cells(side, 0) for side in self.size)
+        first, last = max(0, _MARGIN + rows.start - halo), min(height, _MARGIN + rows.stop + halo)
+        where = [_MARGIN + first, _MARGIN], [last - first, width]
+        places, _ = op.refine_layout(
+            list(tables), self.parents, self.scenes, self.seed, 0, PASSES[0], *where, None, None, 0
+        )
+        window = [_MARGIN + rows.start - first, _MARGIN], [len(rows), self.size[1]]
+        return op.paint_layout(tables.shares, places, self.gains, *window)
+
+
+def inner(places: Tensor) -> Tensor:
+    """A level's places without their margins."""
+    return places[:, _MARGIN:-_MARGIN, _MARGIN:-_MARGIN]
+
+
+def place_codes(views: int, side: int) -> Tensor:
+    """[views, side, side] int32: how the kernels name each place."""
+    axis = torch.arange(side, dtype=torch.int32)
+    return (
+        torch.arange(views, dtype=torch.int32)[:, None, None] << AXIS_BITS | axis[:, None]
+    ) << AXIS_BITS | axis
+
+
+def place_parts(codes: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+    """The view, y and x."""
+    mask = (1 << AXIS_BITS) - 1
+    return codes >> 2 * AXIS_BITS, codes >> AXIS_BITS & mask, codes & mask
+
+
+def with_turns(table: Tensor) -> Tensor:
+    """Views [V, S, S, ...] as [4 V, S, S, ...]."""
+    return torch.stack([table.rot90(turns, (1, 2)) for turns in range(4)], 1).flatten(0, 1)
+
+
+def _cells(side: int, level: int) -> int:
+    return max(-(-side >> level), _FEWEST_CELLS) + 2 * _MARGIN
+
+
+def _turned_jumps(jumps: Tensor) -> Tensor:
+    """A place that is turned looks like its jumps turned alike."""
+    (view, y, x), last, turned = place_parts(jumps), jumps.shape[1] - 1, []
+    for turns in range(4):
+        code = ((view & ~3 | view + turns & 3) << AXIS_BITS | y) << AXIS_BITS | x
+        turned.append(code.rot90(turns, (1, 2)))
+        y, x = last - x, y
+    return torch.stack(turned, 1).flatten(0, 1)
+
+
+@lru_cache(maxsize=16)
+def _tables(layout: Layout, device: torch.device) -> tuple[list[op.Level], list[int]]:
+    """Each level's tables and unit. Made with integers alone, so that every machine has the same."""
+    levels, shares = [], layout.shares.int()
+    for level, (looks, costs) in enumerate(zip(layout.looks, layout.costs, strict=True)):
+        if level:
+            pairs = shares[:, ::2] + shares[:, 1::2]
+            shares = (pairs[:, :, ::2] + pairs[:, :, 1::2] + 2) // 4
+        channels = (looks.to(torch.uint8) & 127).contiguous().view(torch.int32)[..., 0]
+        costs = with_turns(costs.int())
+        usable = costs < UNUSABLE
+        starts = (
+            place_codes(*costs.shape[:2])[usable] if level == layout.top else costs.new_zeros(1)
+        )
+        jumps = _turned_jumps(layout.jumps[level - 1].int()) if level else costs.new_zeros(0)
+        tables = shares, with_turns(channels), costs, starts, jumps
+        levels.append(op.Level(*(table.contiguous().to(device) for table in tables)))
+    return levels, layout.units.long().tolist()

@@ -1,0 +1,2 @@
+"""The fits around the default preset's WGAN, in the order in which they run: brightness, residuals,
+codes, mixtures, texture, atlas."""
