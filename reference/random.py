@@ -2,7 +2,7 @@ import math
 
 import torch
 
-AUTOMATON, CODES, NOISE, TEXTURE = 1, 2, 3, 4
+AUTOMATON, CODES, NOISE, TEXTURE, MODES, LAYOUT = 1, 2, 3, 4, 5, 6
 WORD = 0xFFFFFFFF
 
 

@@ -15,22 +15,29 @@ def network(inputs, layers, slopes):
     return inputs
 
 
+def lattice(steps, seed, scene, draw, y, x):
+    """Four standard normal fields [P, 4], interpolated between the nodes of a triangular lattice."""
+    (ux, uy, vx, vy), turn = steps, (scene + 1) % 2**32
+    u, v = (x * ux + y * uy + turn * 0xC13F) % 2**32, (x * vx + y * vy + turn * 0x91E1) % 2**32
+    total = squares = 0
+    for du, dv in (0, 0), (0, 1), (1, 0), (1, 1):
+        # Each node's pyramid over its six triangles.
+        a, b = (u % 65536).double() / 65536 - du, (v % 65536).double() / 65536 - dv
+        weight = (1 - torch.stack([a, b, a - b]).abs().amax(0)).clamp(min=0)[:, None]
+        node = (u // 65536 + du) % 65536 * 65536 + (v // 65536 + dv) % 65536
+        words = random.words(seed, scene, random.TEXTURE, node, draw)
+        total, squares = total + weight * random.normal(words), squares + weight**2
+    return total / squares.sqrt()
+
+
 def textured(white, octaves, seed, scene, material, y, x):
     """Fields [P, 4], from white normals and a material's packed octaves."""
     amplitudes = octaves[:, 4:].double() / 2**24
     fields = white * (1 - amplitudes.square().sum(0)).clamp(min=0).sqrt()
-    for index, (ux, uy, vx, vy) in enumerate(octaves[:, :4].tolist()):
-        turn = (scene + 1) % 2**32
-        u, v = (x * ux + y * uy + turn * 0xC13F) % 2**32, (x * vx + y * vy + turn * 0x91E1) % 2**32
-        total = squares = 0
-        for du, dv in (0, 0), (0, 1), (1, 0), (1, 1):
-            # Each node's pyramid over its six triangles.
-            a, b = (u % 65536).double() / 65536 - du, (v % 65536).double() / 65536 - dv
-            weight = (1 - torch.stack([a, b, a - b]).abs().amax(0)).clamp(min=0)[:, None]
-            node = (u // 65536 + du) % 65536 * 65536 + (v // 65536 + dv) % 65536
-            words = random.words(seed, scene, random.TEXTURE, node, material * 256 + index)
-            total, squares = total + weight * random.normal(words), squares + weight**2
-        fields = fields + amplitudes[index] * total / squares.sqrt()
+    for index, steps in enumerate(octaves[:, :4].tolist()):
+        fields = fields + amplitudes[index] * lattice(
+            steps, seed, scene, material * 256 + index, y, x
+        )
     return fields
 
 

@@ -33,7 +33,12 @@ void correct_row(const RefineArgs& args, i64 n, i64 y, int pass, const i64* pull
   __builtin_memcpy(next.looks + y * columns, old.looks + y * columns, columns * sizeof(i32));
   Looks across;
   UNROLL for (int i = 0; i < 8; ++i) across[i] = window_weight(i);
-  for (i64 x = kRing + !has_turn(args, y, kRing, pass); moves(args, y, x); x += 2) {
+  const i64 row = y, edge = args.parents ? kRing : 0;
+  y = twin_of(args, row, args.rows);
+  if (!moves(args, y, kRing)) return;
+  for (i64 column = edge; column < columns - edge; ++column) {
+    const i64 x = twin_of(args, column, columns);
+    if (!has_turn(args, y, x, pass)) continue;
     const i32* own = old.looks + (y - kReach) * columns + x - kReach;
     const u32 place =
         best_place(args, old, n, y, x, pass, pulls, [&](const i32* other, i64 stride) {
@@ -44,7 +49,7 @@ void correct_row(const RefineArgs& args, i64 n, i64 y, int pass, const i64* pull
           }
           return sum_lanes(sum);
         });
-    next.set(args, y * columns + x, place);
+    next.set(args, row * columns + column, place);
   }
 }
 
@@ -75,10 +80,10 @@ void advance_rows(const RefineArgs& given, i64 n, i64 begin, i64 end, int step) 
     }
   } else {
     i64 pulls[kMaxMaterials];
-    for (int m = 0; args.pulls && m < args.atlas.materials; ++m)
+    for (int m = 0; args.wanted && m < args.atlas.materials; ++m)
       pulls[m] = pull_on(args, n, m, step - 1);
     for (i64 y = begin; y < end; ++y)
-      correct_row(args, n, y, step - 1, args.pulls ? pulls : nullptr);
+      correct_row(args, n, y, step - 1, args.wanted ? pulls : nullptr);
   }
   if (args.wanted && step < args.passes) tally_rows(args, n, begin, end, step);
 }
@@ -98,10 +103,6 @@ void refine_layout(const RefineArgs& args, const Launch& launch) {
         advance_rows(args, item / pieces, begin, lesser(begin + rows, args.rows), step);
       });
     }
-  }
-  for (i64 at = 0; args.pulls && at < args.count * args.atlas.materials; ++at) {
-    args.last_pulls[at] =
-        pull_on(args, at / args.atlas.materials, at % args.atlas.materials, args.passes);
   }
 }
 

@@ -11,6 +11,8 @@ constexpr i64 kPairsOfOneBlock = 8 * kThreads;
 
 DEVICE u32 corrected(const RefineArgs& args, const Grid& old, i64 n, i64 y, i64 x, int pass,
                      const i64* pulls) {
+  y = twin_of(args, y, args.rows), x = twin_of(args, x, args.columns);
+  if (!moves(args, y, x) || !has_turn(args, y, x, pass)) return old.places[y * args.columns + x];
   const i32* own = old.looks + (y - kReach) * args.columns + x - kReach;
   return best_place(args, old, n, y, x, pass, pulls, [&](const i32* other, i64 stride) {
     u32 sum = 0;
@@ -35,11 +37,9 @@ KERNEL refine_kernel(const __grid_constant__ RefineArgs args, i64 pieces, int fi
     const i64 n = item / pieces, piece = item - n * pieces;
     for (int step = first_step; step <= last_step; ++step) {
       const bool tallied = args.wanted && step < args.passes;
-      if (own < materials && args.pulls) {
+      if (own < materials && args.wanted) {
         sums[own] = 0;
         if (step > 0) pulls[own] = pull_on(args, n, own, step - 1);
-        if (step == args.passes && piece == 0)
-          args.last_pulls[n * materials + own] = pull_on(args, n, own, step);
       }
       __syncthreads();
       const Grid old(args, n, step + 1), next(args, n, step);
@@ -49,10 +49,9 @@ KERNEL refine_kernel(const __grid_constant__ RefineArgs args, i64 pieces, int fi
           const i64 x = left + (has_turn(args, y, left, step + 1) ? waits : 1 - waits),
                     cell = y * args.columns + x;
           if (x >= args.columns) continue;
-          const u32 place = step == 0                     ? first_place(args, n, y, x)
-                            : waits || !moves(args, y, x) ? old.places[cell]
-                                                          : corrected(args, old, n, y, x, step - 1,
-                                                                      args.pulls ? pulls : nullptr);
+          const u32 place =
+              step == 0 ? first_place(args, n, y, x)
+                        : corrected(args, old, n, y, x, step - 1, args.wanted ? pulls : nullptr);
           next.set(args, cell, place);
           if (!tallied || !moves(args, y, x)) continue;
           const i32* shares = shares_at(args.atlas, place);

@@ -25,26 +25,27 @@ struct Atlas {
 
 struct RefineArgs {
   Atlas atlas;
-  const i32* looks;    // [views, side + 2 kRing, side + 2 kRing]: four channels of 7 bits
-  const i32* costs;    // [views, side, side]: they even out how often the places are used
-  const i32* jumps;    // [views, side, side, kJumps]: places that look alike; null for none
-  const i32* starts;   // [start_count]: the places that the top level draws from
-  const i32* parents;  // [count, parent_rows, parent_columns]; null at the top level
-  const i64* scenes;   // [count]
-  i32* grids;          // [2, 2, count, rows, columns]: places and looks, in turn old and new
-  i64 count, rows, columns, parent_rows, parent_columns, start_count;
+  const i32* looks;   // [views, side + 2 kRing, side + 2 kRing]: four channels of 7 bits
+  const i32* costs;   // [views, side, side]: they even out how often the places are used
+  const i32* jumps;   // [views, side, side, kJumps]: places that look alike; null for none
+  const i32* starts;  // [groups, materials, start_count]: places, by their share of each material
+  const float* choices;  // [count], in [0, 1): the group that a scene starts from
+  const i32* parents;    // [count, parent_rows, parent_columns]; null at the top level
+  const i64* scenes;     // [count]
+  i32* grids;            // [2, 2, count, rows, columns]: places and looks, in turn old and new
+  i64 count, rows, columns, parent_rows, parent_columns, groups, start_count;
   i64 top, left;  // of the grid within the doubled parents
   i64 level, passes;
   u64 seed;
   // Steering. A pull on each material makes the places that hold it cheaper, by `unit` for 1.
-  const i64* pulls;   // [count, materials], as the level starts; null for no steering
-  const i64* wanted;  // [count, materials]: the shares to steer to; null to keep the pulls
+  const i64* wanted;  // [count, materials]: the shares to steer to; null for no steering
   i64* tallies;       // [passes, count, materials], zeros: gets the shares before each pass
-  i64* last_pulls;    // [count, materials], for the next level
   i64 unit;
-  ARGUMENTS(atlas, looks, costs, maybe(jumps), starts, maybe(parents), scenes, grids, count, rows,
-            columns, parent_rows, parent_columns, start_count, top, left, level, passes, seed,
-            maybe(pulls), maybe(wanted), maybe(tallies), maybe(last_pulls), unit)
+  i64 past,
+      present;  // in eighths: the pull for what was lacking in each pass, and more in this one
+  ARGUMENTS(atlas, looks, costs, maybe(jumps), starts, maybe(choices), maybe(parents), scenes,
+            grids, count, rows, columns, parent_rows, parent_columns, groups, start_count, top,
+            left, level, passes, seed, maybe(wanted), maybe(tallies), unit, past, present)
 };
 
 struct PaintArgs {
@@ -115,6 +116,13 @@ HD bool moves(const RefineArgs& args, i64 y, i64 x) {
   return y >= kRing && y < args.rows - kRing && x >= kRing && x < args.columns - kRing;
 }
 
+// The top level is a torus, so that no cell of it is nearer an edge than another: a cell of its
+// ring does what its twin among the moving ones does.
+HD i64 twin_of(const RefineArgs& args, i64 at, i64 size) {
+  const u32 period = size - 2 * kRing;
+  return args.parents ? at : kRing + static_cast<u32>(at - kRing + kRing * period) % period;
+}
+
 HD bool has_turn(const RefineArgs& args, i64 y, i64 x, int pass) {
   return (y + args.top + x + args.left + pass) % 2 == 0;
 }
@@ -125,33 +133,43 @@ HD void draw_cell(const RefineArgs& args, i64 n, i64 y, i64 x, int step, u32 (&w
   random_words<u32>({args.seed, args.scenes[n], Stage::kLayout}, x + args.left, row, words);
 }
 
-HD u32 any_start(const RefineArgs& args, u32 word) {
-  return args.starts[multiply_low(u64{word}, args.start_count) >> 32];
+HD i64 wanted_of(const RefineArgs& args, i64 n, int material) {
+  return clamp<i64>(args.wanted[n * args.atlas.materials + material], 0, kWhole);
+}
+
+// A material is drawn by the wanted shares, and then one of its places.
+HD u32 any_start(const RefineArgs& args, i64 n, u32 first, u32 second) {
+  i64 material = 0, left = first % kWhole;
+  for (; args.wanted && material + 1 < args.atlas.materials; ++material) {
+    if ((left -= wanted_of(args, n, material)) < 0) break;
+  }
+  const float choice = args.choices ? args.choices[n] * args.groups : 0;
+  const i64 group = lesser<float>(greater(choice, 0.0f), args.groups - 1);
+  const i32* own = args.starts + (group * args.atlas.materials + material) * args.start_count;
+  return own[multiply_low(u64{second}, args.start_count) >> 32];
 }
 
 HD u32 first_place(const RefineArgs& args, i64 n, i64 y, i64 x) {
   if (!args.parents) {
     u32 words[4];
-    draw_cell(args, n, y, x, 0, words);
-    return within(args.atlas, any_start(args, words[0]));
+    draw_cell(args, n, twin_of(args, y, args.rows), twin_of(args, x, args.columns), 0, words);
+    return within(args.atlas, any_start(args, n, words[0], words[1]));
   }
   y += args.top, x += args.left;
   const Place parent(args.parents[(n * args.parent_rows + y / 2) * args.parent_columns + x / 2]);
   return within(args.atlas, parent.doubled(y % 2, x % 2));
 }
 
-// A material's pull in a pass, from all that it has lacked so far and, but for the next level's
-// pull after the last pass, what it lacks now.
+// A material's pull in a pass, from all that it has lacked so far and from what it lacks now.
 HD i64 pull_on(const RefineArgs& args, i64 n, int material, int pass) {
-  constexpr i64 kPast = 3, kPresent = 24, kStrongest = 64 * kWhole;  // the first two in eighths
   const i64 at = n * args.atlas.materials + material;
   const i64 cells = (args.rows - 2 * kRing) * (args.columns - 2 * kRing);
-  i64 pull = clamp(args.pulls[at], -kStrongest, kStrongest);
-  for (int past = 0; args.wanted && past <= lesser<i64>(pass, args.passes - 1); ++past) {
-    const i64 wanted = clamp<i64>(args.wanted[at], 0, kWhole);
+  i64 pull = 0;
+  for (int past = 0; past <= pass; ++past) {
+    const i64 wanted = wanted_of(args, n, material);
     const i64 found = args.tallies[past * args.count * args.atlas.materials + at] / cells;
     const i64 lack = (wanted - found) * kWhole / (wanted + found + kWhole / 16);
-    pull += lack * (past == pass ? kPast + kPresent : kPast) / 8;
+    pull += lack * (args.past + (past == pass ? args.present : 0)) / 8;
   }
   return pull;
 }
@@ -200,7 +218,7 @@ HD u32 best_place(const RefineArgs& args, const Grid& grid, i64 n, i64 y, i64 x,
     draw_cell(args, n, y, x, 1 + pass, words);
     jump = args.jumps[Place(near[kOwn]).index(atlas.side) * kJumps + words[0] % kJumps];
     others |= 1 << kJump;
-    if (!args.parents) anywhere = any_start(args, words[1]), others |= 1 << kAnywhere;
+    if (!args.parents) anywhere = any_start(args, n, words[1], words[2]), others |= 1 << kAnywhere;
   }
   if (!others) return near[kOwn];
 

@@ -22,21 +22,24 @@ from hsiforge.ops.render import lattice_steps
 ENOUGH_PIXELS = 30  # pure ones, for a material to keep all of its variability
 _LEAST_TRUST = 0.1
 _HEADROOM = 1.05  # of the ceiling over the brightest real value
-_BATCH = 512
+_BATCH = 384
 _LABEL_GAIN = 4.0  # makes the abundances as loud as the codes
-_MOMENTS = 1.0
+_TRIES = 6
+_ENERGY = 4.0  # its weight beside the critic's score
+_WARM_STEPS = 3000
+_WARM_RATE = 1e-2
 _SAMPLES = 16384
-_NOISE_ROUNDS = 3
+_NOISE_ROUNDS = 10
 
 
 class DefaultModel(Model):
     """A perceptron that shifts and stretches four normals, as they and the abundances say."""
 
     schedule = Schedule(
-        epochs=100,
+        epochs=80,
         critic_steps=3,
-        critic_rate=4e-3,
-        generator_rate=2e-3,
+        critic_rate=6e-3,
+        generator_rate=1e-3,
         decays=True,
         betas=(0.5, 0.9),
         penalty=10.0,
@@ -55,20 +58,12 @@ class DefaultModel(Model):
         light = self._means @ found.axes.T
         self.codes, self._loadings = codes.fit(pixels, found.scores, self._shares, light)
 
-        # A batch holds as many of each material's pure pixels as of the mixed ones that it leads.
-        leader, purity = pixels.abundances.argmax(1), pixels.abundances.amax(1)
-        sizes = (groups := 2 * leader + (purity > PURE)).bincount()
-        rows = [each for each in groups.argsort(stable=True).split(sizes.tolist()) if len(each)]
-        sizes, order = sizes[sizes > 0].to(random.device)[:, None], torch.cat(rows)
-        self._sizes, self._firsts = sizes, sizes.cumsum(0) - sizes
-        self._count = max(32, _BATCH // len(rows))
-        self._real = self._to_device(self.codes[order])
-        self._labels = self._to_device(_LABEL_GAIN * pixels.abundances[order])
-        self._centres, self._whitening = (
-            self._to_device(torch.stack(each))
-            for each in zip(*(_whitener(self.codes[own]) for own in rows), strict=True)
-        )
-        self._weights = self._to_device(sizes[:, 0] / (sizes[:, 0] + ENOUGH_PIXELS))
+        # Rare materials are drawn more often than they occur, though not as often as common ones.
+        leader = pixels.abundances.argmax(1)
+        chances = (leader.bincount()[leader] + ENOUGH_PIXELS).double().rsqrt()
+        self._cumulative = (chances / chances.sum()).cumsum(0).to(random.device)
+        self._real = self._to_device(self.codes)
+        self._labels = self._to_device(_LABEL_GAIN * pixels.abundances)
 
         layers = [new_layer(1, inputs, HIDDEN, random) for inputs in (CODES + materials, HIDDEN)]
         last = torch.zeros(1, 1 + HIDDEN, 2 * CODES, device=random.device)
@@ -76,31 +71,39 @@ class DefaultModel(Model):
         layers.append((last[:, 1:].clone(), last[:, :1].clone()))
         self.parameters = [part.requires_grad_() for layer in layers for part in layer]
         self.critic = Critic(1, [CODES + materials, 64, 64], 0.0, random)
+        self._warm_up()
 
     def draw(self, batches: int) -> Batch:
-        places = self._uniform(batches, len(self._sizes), self._count) * self._sizes
-        rows = (places.long().minimum(self._sizes - 1) + self._firsts).flatten()
-        real, labels = (table.index_select(0, rows)[None] for table in (self._real, self._labels))
-        normals = torch.randn(real.shape, generator=self.random, device=real.device)
-        values = torch.cat([normals, labels], -1)
+        real, labels = self._some(batches * _BATCH)
+        if not torch.is_grad_enabled():
+            return Batch(real, self._generated(labels), labels)
+        tries = self._generated(labels.expand(_TRIES, -1, -1))
+        return Batch(real, tries[:1], labels, None, _ENERGY * _energy_score(tries, real))
+
+    def _warm_up(self) -> None:
+        """The energy score alone needs no critic, and comes close in a second."""
+        optimiser = torch.optim.Adam(self.parameters, betas=(0.9, 0.99), fused=True)
+        for done in range(_WARM_STEPS):
+            optimiser.param_groups[0]["lr"] = _WARM_RATE * min(1, 2 * (1 - done / _WARM_STEPS))
+            optimiser.zero_grad()
+            real, labels = self._some(_BATCH)
+            _energy_score(self._generated(labels.expand(_TRIES, -1, -1)), real).backward()
+            optimiser.step()
+
+    def _some(self, count: int) -> tuple[Tensor, Tensor]:
+        """The codes and labels [1, count, ...] of random pixels."""
+        rows = torch.searchsorted(self._cumulative, self._uniform(count).double())
+        rows = rows.clamp_(max=len(self._real) - 1)
+        return self._real.index_select(0, rows)[None], self._labels.index_select(0, rows)[None]
+
+    def _generated(self, labels: Tensor) -> Tensor:
+        normals = torch.randn(*labels.shape[:2], CODES, generator=self.random, device=labels.device)
+        values = torch.cat([normals, labels], -1).flatten(0, 1)[None]
         for at in range(0, len(self.parameters), 2):
             values = leaky_relu(values, SLOPE) if at else values
             values = torch.baddbmm(self.parameters[at + 1], values, self.parameters[at])
-        fake = torch.addcmul(values[..., :CODES], normals, values[..., CODES:])
-        if not torch.is_grad_enabled():
-            return Batch(real, fake, labels)
-        return Batch(real, fake, labels, None, _MOMENTS * self._misfit(fake))
-
-    def _misfit(self, fake: Tensor) -> Tensor:
-        """How far each group's mean and covariance are from the real ones, which a Wasserstein fit alone
-        shrinks. It is the product of two halves' errors, because a square would shrink them too."""
-        white = (fake.view(len(self._sizes), -1, CODES) - self._centres[:, None]) @ self._whitening
-        identity = torch.eye(CODES, device=fake.device)
-        first, second = (
-            torch.cat([half.mean(1, True), (half.mT @ half / half.shape[1] - identity) / 2], 1)
-            for half in white.chunk(2, 1)
-        )
-        return (first * second).sum((1, 2)) @ self._weights / len(white)
+        shifts, gains = values.view(*labels.shape[:2], -1).chunk(2, -1)
+        return torch.addcmul(shifts, normals, gains)
 
     def export(self) -> dict[str, Any]:
         pixels, found, materials = self._pixels, self._residuals, len(self._means)
@@ -168,10 +171,14 @@ class DefaultModel(Model):
         return impurity @ shares / (impurity @ impurity + (1 - PURE) ** 2)
 
 
-def _whitener(values: Tensor) -> tuple[Tensor, Tensor]:
-    centred = values - (centre := values.mean(0))
-    sizes, axes = torch.linalg.eigh(centred.T @ centred / len(values))
-    return centre, axes / (sizes + 0.01).sqrt()
+def _energy_score(tries: Tensor, real: Tensor) -> Tensor:
+    """Least when the tries [K, n, C] for each pixel have the distribution of the real codes. Left to
+    the critic alone, they would shrink by a tenth."""
+
+    def gap(others: Tensor) -> Tensor:
+        return ((tries - others).square().sum(-1) + 1e-3).sqrt().mean()
+
+    return gap(real) - gap(tries.roll(1, 0)) / 2
 
 
 def _centred(modes: Modes) -> Modes:

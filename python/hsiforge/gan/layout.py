@@ -14,17 +14,21 @@ import torch
 from torch import Tensor
 
 from hsiforge.core import checks
-from hsiforge.core.arrays import on_device
+from hsiforge.core.arrays import Values, on_device
 from hsiforge.gan.parts import Tensors, check_tensors, prefixed, under
 from hsiforge.ops import draw
 from hsiforge.ops import layout as op
 from hsiforge.ops.layout import AXIS_BITS, JUMPS, RING, WHOLE
 
-PASSES = (2, 4, 6, 8, 8)  # at each level, from the finest
+MOST_LEVELS = 5
 FEATURE_SIZES = (0.25, 16.0)
 UNUSABLE = 1 << 29  # the cost of a place outside the example
 _MARGIN = RING + 2  # cells around those that are needed; the two nearest move
-_FEWEST_CELLS = 4
+# The two coarsest levels are always steered, and so need grids large enough to hold the proportions.
+_LEAST_GRIDS = (2 * RING + 8, 2 * RING + 14)
+_TOP_STEERING = (6, 24)  # gently, or whole lakes would come and go with each pass
+_FINER_STEERING = (24, 96)
+_STARTS = 4096  # for each material
 _FEWEST_STEERED = 8192  # pixels; a smaller map is left to differ, as a crop of a scene would
 _GAIN = 0.1  # the most by which a scene favours a material, so that no pixel is an exact copy
 
@@ -42,13 +46,15 @@ class Layout:
     costs: Sequence[Tensor]  # each level's [V, S, S] int32
     jumps: Sequence[Tensor]  # from level 1 on, [V, S, S, JUMPS] int32
     units: Tensor  # [levels] int64: a typical cost
+    passes: Tensor  # [levels] int64
+    groups: Tensor  # [] int64: into how many runs the views fall, of which each map uses one
     proportions: Tensor  # [R], in the example
 
     def __post_init__(self) -> None:
         checks.shape("shares", self.shares, "views", "side", "side", "materials")
         views, side, _, columns = self.shares.shape
         checks.integer("the number of views", views, 1, op.MAX_VIEWS // 4)
-        checks.integer("the number of levels", len(self.looks), 2, len(PASSES))
+        checks.integer("the number of levels", len(self.looks), 2, MOST_LEVELS)
         if not 0 < side <= op.MAX_SIDE or side % (1 << self.top):
             raise ValueError(f"a layout cannot have views of side {side}")
         shapes: dict[str, Sequence[int | str]] = {
@@ -59,6 +65,8 @@ class Layout:
                 checks.integer("columns", columns, 1, checks.MAX_MATERIALS),
             ],
             "units": [len(self.looks)],
+            "passes": [len(self.looks)],
+            "groups": [],
             "proportions": [columns - (self.proportions.shape != (columns,))],
         }
         for level in range(len(self.looks)):
@@ -67,7 +75,10 @@ class Layout:
             shapes[f"costs{level}"] = [views, own, own]
             shapes[f"jumps{level}"] = [views, own, own, JUMPS]
         check_tensors(self._tensors(), shapes)
-        if not (self.costs[-1] < UNUSABLE).any() or not (self.proportions > 0).all():
+        if int(self.groups) not in (1, views):
+            raise ValueError(f"{views} views cannot form {int(self.groups)} groups")
+        usable = (self.costs[-1] < UNUSABLE).reshape(int(self.groups), -1).any(1)
+        if not (usable.all() and (self.proportions > 0).all()):
             raise ValueError("a layout needs a usable place, and some of each material")
 
     @property
@@ -100,44 +111,63 @@ class Layout:
             [own[f"costs{level}"] for level in levels],
             [own[f"jumps{level}"] for level in levels[1:]],
             own["units"],
+            own["passes"],
+            own["groups"],
             own["proportions"],
         )
 
     def levels(
-        self, scenes: Tensor, seed: int, size: Sequence[int], wanted: Tensor | None = None
+        self,
+        scenes: Tensor,
+        seed: int,
+        size: Sequence[int],
+        wanted: Tensor,
+        choices: Tensor,
+        all_steered: bool,
     ) -> Iterator[Tensor]:
         """The places of each level from the top down to 1, with their margins."""
-        places, pulls = None, None if wanted is None else torch.zeros_like(wanted)
-        tables, units = _tables(self, scenes.device)
-        for level in range(self.top, 0, -1):
-            steered = level == self.top or math.prod(size) >= _FEWEST_STEERED
-            where = [0 if places is None else _MARGIN] * 2, [_cells(side, level) for side in size]
-            steering = pulls, wanted if steered else None, units[level]
-            places, last_pulls = op.refine_layout(
-                list(tables[level]), places, scenes, seed, level, PASSES[level], *where, *steering
+        places = None
+        for depth, level in enumerate(range(self.top, 0, -1)):
+            tables, unit, passes = _levels(self, scenes.device)[level]
+            least = _LEAST_GRIDS[depth] if depth < len(_LEAST_GRIDS) else 0
+            where = (
+                [_MARGIN if depth else 0] * 2,
+                [max(_cells(side, level), least) for side in size],
             )
-            pulls = None if pulls is None else last_pulls
-            yield places
+            gains = _FINER_STEERING if depth else _TOP_STEERING
+            steering = wanted if all_steered or least else None, [unit, *gains]
+            inputs = tables, places, None if depth else choices, scenes, seed
+            yield (places := op.refine_layout(*inputs, level, passes, *where, *steering))
+
+    def wanted(self, proportions: Shares | None, count: int) -> Values:
+        """[count, columns] out of WHOLE; without proportions, the example's."""
+        if proportions is None:
+            own = self.proportions.tolist()
+            proportions = [[each / math.fsum(own) for each in own]] * count
+        table = np.zeros((count, self.shares.shape[-1]), np.int64)
+        table[:, : self.materials] = np.ceil(np.array(proportions) * WHOLE)
+        return table
 
     def plan(
         self, scenes: Tensor, seed: int, size: Sequence[int], proportions: Shares | None
     ) -> "Plan":
         """All that needs the whole of maps of that size."""
-        columns, wanted = self.shares.shape[-1], None
-        if proportions is None and columns > self.materials:
-            own = self.proportions.double().numpy()
-            proportions = [(own / own.sum()).tolist()] * len(scenes)
-        gains = draw.uniform(scenes, seed, draw.Stream.LAYOUT, self.materials)
-        gains = gains.mul_(2 * _GAIN).add_(1 - _GAIN)
-        if proportions is not None:
-            table = np.pad(np.array(proportions), [(0, 0), (0, columns - self.materials)])
-            wanted = on_device(np.ceil(table * WHOLE), torch.int64, scenes.device)
+        table = self.wanted(proportions, len(scenes))
+        wanted = on_device(table, torch.int64, scenes.device)
+        draws = draw.uniform(scenes, seed, draw.Stream.LAYOUT, 1 + self.materials)
+        gains = draws[:, 1:].mul(2 * _GAIN).add_(1 - _GAIN)
+        if not table[:, : self.materials].all():
             gains *= wanted[:, : self.materials] > 0
-        *_, parents = self.levels(scenes, seed, size, wanted)
+        *_, parents = self.levels(
+            scenes, seed, size, wanted, draws[:, 0], math.prod(size) >= _FEWEST_STEERED
+        )
         return Plan(self, scenes, seed, size, parents, gains)
 
     def _tensors(self) -> dict[str, Tensor]:
-        tensors = {"shares": self.shares, "units": self.units, "proportions": self.proportions}
+        tensors = {
+            name: getattr(self, name)
+            for name in ("shares", "units", "passes", "groups", "proportions")
+        }
         for name, first in ("looks", 0), ("costs", 0), ("jumps", 1):
             tensors |= {f"{name}{at}": own for at, own in enumerate(getattr(self, name), first)}
         return tensors
@@ -155,17 +185,26 @@ class Plan(NamedTuple):
 
     def maps(self, rows: range) -> Tensor:
         """[N, rows, W, R]"""
-        tables = _tables(self.layout, self.scenes.device)[0][0]
+        tables, _, passes = _levels(self.layout, self.scenes.device)[0]
         # Beyond this, nothing reaches the rows through the passes and the painting.
-        halo = 1 + RING + op.REACH * (PASSES[0] - 1)
+        halo = 1 + RING + op.REACH * (passes - 1)
         height, width = (_cells(side, 0) for side in self.size)
         first, last = max(0, _MARGIN + rows.start - halo), min(height, _MARGIN + rows.stop + halo)
         where = [_MARGIN + first, _MARGIN], [last - first, width]
-        places, _ = op.refine_layout(
-            list(tables), self.parents, self.scenes, self.seed, 0, PASSES[0], *where, None, None, 0
+        places = op.refine_layout(
+            tables,
+            self.parents,
+            None,
+            self.scenes,
+            self.seed,
+            0,
+            passes,
+            *where,
+            None,
+            [0] * 3,
         )
         window = [_MARGIN + rows.start - first, _MARGIN], [len(rows), self.size[1]]
-        return op.paint_layout(tables.shares, places, self.gains, *window)
+        return op.paint_layout(tables[0], places, self.gains, *window)
 
 
 def inner(places: Tensor) -> Tensor:
@@ -193,7 +232,7 @@ def with_turns(table: Tensor) -> Tensor:
 
 
 def _cells(side: int, level: int) -> int:
-    return max(-(-side >> level), _FEWEST_CELLS) + 2 * _MARGIN
+    return -(-side >> level) + 2 * _MARGIN
 
 
 def _turned_jumps(jumps: Tensor) -> Tensor:
@@ -206,21 +245,31 @@ def _turned_jumps(jumps: Tensor) -> Tensor:
     return torch.stack(turned, 1).flatten(0, 1)
 
 
+def _starts(shares: Tensor, usable: Tensor, groups: int) -> Tensor:
+    """[groups, columns, _STARTS]: places, each as often as its share of that column says."""
+    codes = place_codes(*usable.shape[:2]).view(groups, -1)
+    weights = ((with_turns(shares) + 1) * usable[..., None]).reshape(*codes.shape, -1)
+    ends = weights.mT.cumsum(2).contiguous()
+    marks = (2 * torch.arange(_STARTS) + 1) * ends[..., -1:] // (2 * _STARTS)
+    return codes.gather(1, torch.searchsorted(ends, marks, right=True).flatten(1)).view(marks.shape)
+
+
 @lru_cache(maxsize=16)
-def _tables(layout: Layout, device: torch.device) -> tuple[list[op.Level], list[int]]:
-    """Each level's tables and unit. Made with integers alone, so that every machine has the same."""
-    levels, shares = [], layout.shares.int()
+def _levels(layout: Layout, device: torch.device) -> list[tuple[list[Tensor], int, int]]:
+    """Each level's tables, unit and passes. Made with integers alone, so every machine has the same."""
+    levels, shares = [], layout.shares.int().clamp(min=0)
     for level, (looks, costs) in enumerate(zip(layout.looks, layout.costs, strict=True)):
         if level:
             pairs = shares[:, ::2] + shares[:, 1::2]
             shares = (pairs[:, :, ::2] + pairs[:, :, 1::2] + 2) // 4
         channels = (looks.to(torch.uint8) & 127).contiguous().view(torch.int32)[..., 0]
         costs = with_turns(costs.int())
-        usable = costs < UNUSABLE
+        unused = costs.new_zeros(1, shares.shape[-1], 1)
         starts = (
-            place_codes(*costs.shape[:2])[usable] if level == layout.top else costs.new_zeros(1)
+            _starts(shares, costs < UNUSABLE, int(layout.groups)) if level == layout.top else unused
         )
         jumps = _turned_jumps(layout.jumps[level - 1].int()) if level else costs.new_zeros(0)
-        tables = shares, with_turns(channels), costs, starts, jumps
-        levels.append(op.Level(*(table.contiguous().to(device) for table in tables)))
-    return levels, layout.units.long().tolist()
+        tables = op.Level(shares, with_turns(channels), costs, starts, jumps)
+        numbers = int(layout.units[level]), int(layout.passes[level])
+        levels.append(([table.contiguous().to(device) for table in tables], *numbers))
+    return levels

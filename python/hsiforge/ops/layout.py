@@ -57,15 +57,15 @@ def _check_window(
 def _check_refine(
     tables: Sequence[Tensor],
     parents: Tensor | None,
+    choices: Tensor | None,
     scenes: Tensor,
     seed: int,
     level: int,
     passes: int,
     corner: Sequence[int],
     size: Sequence[int],
-    pulls: Tensor | None,
     wanted: Tensor | None,
-    unit: int,
+    steering: Sequence[int],
 ) -> dict[str, Any]:
     if len(tables) != len(Level._fields):
         raise ValueError(f"tables must be {', '.join(Level._fields)}")
@@ -74,50 +74,51 @@ def _check_refine(
     views, side, materials = atlas.values()
     native.check_optional("looks", own.looks, torch.int32, views, side + 2 * RING, side + 2 * RING)
     native.check_optional("costs", own.costs, torch.int32, views, side, side)
-    native.check_optional("starts", own.starts, torch.int32, "starts")
-    checks.integer("the number of starts", own.starts.shape[0], 1, 2**31)
+    native.check_optional("starts", own.starts, torch.int32, "groups", materials, "starts")
+    checks.integer("the number of starts", own.starts.numel(), 1, 2**24)
     if own.jumps.numel():
         native.check_optional("jumps", own.jumps, torch.int32, views, side, side, JUMPS)
     native.check_scenes(scenes, "scenes", seed)
     native.check_optional("parents", parents, torch.int32, scenes.shape[0], "rows", "columns")
+    native.check_optional("choices", choices, torch.float32, scenes.shape[0])
     doubled = [_MAX_GRID] * 2 if parents is None else [2 * each for each in parents.shape[1:]]
     _check_window("the doubled parents", doubled, corner, size, 0)
     checks.integer("a grid's side", min(size), 2 * RING + 1)
     checks.integer("level", level, 0, 15)
     checks.integer("passes", passes, 1, 62)
-    checks.integer("unit", unit, 0, MAX_UNIT)
-    for name, each in ("pulls", pulls), ("wanted", wanted):
-        native.check_optional(name, each, torch.int64, scenes.shape[0], materials)
-    if pulls is None and wanted is not None:
-        raise ValueError("wanted needs pulls")
+    if len(steering) != 3:
+        raise ValueError("steering must be the unit, and the gains for the past and the present")
+    for each, most in zip(steering, (MAX_UNIT, 256, 256), strict=True):
+        checks.integer("steering", each, 0, most)
+    native.check_optional("wanted", wanted, torch.int64, scenes.shape[0], materials)
     return atlas
 
 
 def _refine(
     tables: Sequence[Tensor],
     parents: Tensor | None,
+    choices: Tensor | None,
     scenes: Tensor,
     seed: int,
     level: int,
     passes: int,
     corner: Sequence[int],
     size: Sequence[int],
-    pulls: Tensor | None,
     wanted: Tensor | None,
-    unit: int,
-) -> tuple[Tensor, Tensor]:
+    steering: Sequence[int],
+) -> Tensor:
     atlas = _check_refine(
-        tables, parents, scenes, seed, level, passes, corner, size, pulls, wanted, unit
+        tables, parents, choices, scenes, seed, level, passes, corner, size, wanted, steering
     )
     own, count = Level(*(table.contiguous() for table in tables)), len(scenes)
     grids = new_output(scenes, (2, 2, count, *size), torch.int32)
-    last_pulls = scenes.new_empty(0 if pulls is None else pulls.shape)
     if count:
         native.launch(
             "refine_layout",
             **own._asdict() | {"jumps": own.jumps if own.jumps.numel() else None},
             **atlas,
             parents=native.contiguous(parents),
+            choices=native.contiguous(choices),
             scenes=scenes.contiguous(),
             grids=grids,
             count=count,
@@ -125,26 +126,24 @@ def _refine(
             columns=size[1],
             parent_rows=0 if parents is None else parents.shape[1],
             parent_columns=0 if parents is None else parents.shape[2],
-            start_count=len(own.starts),
+            groups=len(own.starts),
+            start_count=own.starts.shape[2],
             top=corner[0],
             left=corner[1],
             level=level,
             passes=passes,
             seed=seed,
-            pulls=native.contiguous(pulls),
             wanted=native.contiguous(wanted),
             tallies=None if wanted is None else wanted.new_zeros(passes, *wanted.shape),
-            last_pulls=None if pulls is None else last_pulls,
-            unit=unit,
+            **dict(zip(("unit", "past", "present"), steering, strict=True)),
         )
-    return grids[passes % 2, 0].clone(), last_pulls
+    return grids[passes % 2, 0].clone()
 
 
-def _fake_refine(*arguments: Any) -> tuple[Tensor, Tensor]:
+def _fake_refine(*arguments: Any) -> Tensor:
     _check_refine(*arguments)
-    scenes, size, pulls = arguments[2], arguments[7], arguments[8]
-    places = scenes.new_empty(scenes.shape[0], *size, dtype=torch.int32)
-    return places, scenes.new_empty(0 if pulls is None else pulls.shape)
+    scenes, size = arguments[3], arguments[8]
+    return scenes.new_empty(scenes.shape[0], *size, dtype=torch.int32)
 
 
 def _check_paint(
@@ -190,11 +189,11 @@ def _fake_paint(
     return gains.new_empty(places.shape[0], *size, gains.shape[1])
 
 
-# Gives the places [N, *size] of the grid at `corner` of the doubled parents, and the pulls that
-# steer the next level.
+# Gives the places [N, *size] of the grid at `corner` of the doubled parents. `steering` is
+# the unit, and the gains for the past and the present.
 refine_layout = define(
-    "refine_layout(Tensor[] tables, Tensor? parents, Tensor scenes, SymInt seed, int level, int passes, "
-    "SymInt[] corner, SymInt[] size, Tensor? pulls, Tensor? wanted, int unit) -> (Tensor, Tensor)",
+    "refine_layout(Tensor[] tables, Tensor? parents, Tensor? choices, Tensor scenes, SymInt seed, int level, int passes, "
+    "SymInt[] corner, SymInt[] size, Tensor? wanted, int[] steering) -> Tensor",
     _refine,
     _fake_refine,
 )

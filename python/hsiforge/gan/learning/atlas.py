@@ -11,7 +11,6 @@ from torch.nn.functional import avg_pool2d, normalize, pad
 
 from hsiforge.core.arrays import Values
 from hsiforge.gan.layout import (
-    PASSES,
     UNUSABLE,
     Layout,
     inner,
@@ -21,29 +20,35 @@ from hsiforge.gan.layout import (
 )
 from hsiforge.ops.layout import JUMPS, MAX_UNIT, REACH, RING, WHOLE, WINDOW
 
+_PASSES = (2, 4, 6, 8, 8)  # at each level, from the finest
 _WINDOW_SIDE = 160  # of the parts that stand for a larger scene
 _WINDOWS = 8
 _ANGLES = 4  # within a quarter turn
+_GRIDDED = 0.15  # of the edges' strength
 _WIDEST_HOLE = 3  # pixels from a known one, up to which a hole is taken to be like it
 _SEARCHED = 2000  # places among which each jump is the best
 _ROUNDS = 16
-_STEP = 0.05
-_MOST_COST = 2.0  # units
-_TRIAL_SIDE = 256
+_STEP = 0.06
+_MOST_COST = 4.0  # units
+_TRIAL_SIDE = 64  # small, because larger maps are steered at every level
+_PROPORTIONS = 4.0  # their weight beside even use
 _USES_PER_PLACE = 24  # in each round of balancing
-_MOST_CELLS = 400_000
+_MOST_CELLS = 200_000
+_MOST_TRIALS = 96
 
 
 def fit(maps: Tensor, random: torch.Generator) -> Layout:
     """For abundances [H, W, R] that are NaN where they are not known."""
     windows = _windows(maps)
     known = windows[0][..., 0].isfinite().sum()
-    top = min(max(int(math.log2(math.sqrt(known) / 5)), 1), len(PASSES) - 1)
+    top = min(max(int(math.log2(math.sqrt(known) / 5)), 1), len(_PASSES) - 1)
     count = max(_ANGLES, len(windows))
     side = math.ceil(math.hypot(*windows[0].shape[:2]) / 2**top) << top
-    views = [
-        _view(windows[at % len(windows)], math.pi / 2 * at / count, side) for at in range(count)
-    ]
+    # Fields and streets keep to one grid. Each map then uses one angle, and several windows the same.
+    gridded = _is_gridded(windows)
+    groups = count if gridded and len(windows) == 1 else 1
+    step = 0 if gridded and len(windows) > 1 else math.pi / 2 / count
+    views = [_view(windows[at % len(windows)], step * at, side) for at in range(count)]
     shares, usable = (torch.from_numpy(np.stack(each)).float() for each in zip(*views, strict=True))
     proportions = torch.stack([row.nansum(0) for row in maps]).double().sum(0).clamp(min=1e-9)
     points = _points(shares[usable > 0], random)
@@ -52,14 +57,23 @@ def fit(maps: Tensor, random: torch.Generator) -> Layout:
     for level in range(top + 1):
         pooled.append(_pooled(shares, level))
         cover = _pooled(usable[..., None], level)[..., 0]
-        costs.append(torch.where(cover >= min(0.5, float(cover.max())), 0, UNUSABLE).int())
+        costs.append(
+            torch.where(cover >= min(0.5, float(cover.amax((1, 2)).min())), 0, UNUSABLE).int()
+        )
         looks.append(_looks(pooled[-1], points))
-        found, unit = _jumps(looks[-1], costs[-1] == 0, random) if level else (None, 0)
+        found, unit = _jumps(looks[-1], costs[-1] == 0, groups, random) if level else (None, 0)
         jumps += [] if found is None else [found]
         units.append(unit)
     whole = (shares * (WHOLE - 1)).round().short()
     layout = Layout(
-        whole, looks, costs, jumps, torch.tensor(units), (proportions / proportions.sum()).float()
+        whole,
+        looks,
+        costs,
+        jumps,
+        torch.tensor(units),
+        torch.tensor(_PASSES[: top + 1]),
+        torch.tensor(groups),
+        (proportions / proportions.sum()).float(),
     )
     for level in range(top, 0, -1):
         layout = _balanced(layout, level, pooled[level])
@@ -93,18 +107,40 @@ def _windows(maps: Tensor) -> list[Tensor]:
     return [windows[at] for at in chosen]
 
 
+def _is_gridded(windows: list[Tensor]) -> bool:
+    """Whether edges favour two directions at right angles, and more than they favour any one."""
+    from scipy.ndimage import gaussian_filter
+
+    one, two, total = 0j, 0j, 1e-12
+    for window in windows:
+        filled = _filled(window)[0]
+        down, across = (
+            gaussian_filter(filled, (1.5, 1.5, 0), (*order, 0)) for order in ((1, 0), (0, 1))
+        )
+        doubled = (across + 1j * down) ** 2  # so that an edge and its reverse agree
+        one, total = one + doubled.sum(), total + np.abs(doubled).sum()
+        two += (doubled**2 / (np.abs(doubled) + 1e-12)).sum()
+    return abs(two) > max(abs(one), _GRIDDED * total)
+
+
+def _filled(window: Tensor) -> tuple[Values, Values]:
+    """With each hole like the nearest known pixel, and how far that is."""
+    from scipy.ndimage import distance_transform_edt
+
+    depth, nearest = distance_transform_edt(window[..., 0].isnan().numpy(), return_indices=True)
+    return window.double().numpy()[*nearest], depth
+
+
 def _view(window: Tensor, angle: float, side: int) -> tuple[Values, Values]:
     """The abundances [side, side, R] of the window turned by that angle, and where they can be used."""
     from scipy import ndimage
 
-    holes = window[..., 0].isnan().numpy()
-    depth, nearest = ndimage.distance_transform_edt(holes, return_indices=True)
-    filled = window.double().numpy()[*nearest]
+    filled, depth = _filled(window)
     # About a whole pixel, so that at angle 0 nothing is interpolated.
     y, x = np.indices((side, side)) - side // 2
     centre, last = (
-        np.array(holes.shape)[:, None, None] // 2,
-        np.array(holes.shape)[:, None, None] - 1,
+        np.array(depth.shape)[:, None, None] // 2,
+        np.array(depth.shape)[:, None, None] - 1,
     )
     cosine, sine = math.cos(angle), math.sin(angle)
     places = np.stack([cosine * y - sine * x, sine * y + cosine * x]) + centre
@@ -155,7 +191,9 @@ def _looks(shares: Tensor, points: Tensor) -> Tensor:
     return ringed.round().clamp(0, 127).to(torch.uint8).contiguous()
 
 
-def _jumps(looks: Tensor, usable: Tensor, random: torch.Generator) -> tuple[Tensor, int]:
+def _jumps(
+    looks: Tensor, usable: Tensor, groups: int, random: torch.Generator
+) -> tuple[Tensor, int]:
     """Places [V, S, S, JUMPS] that look like each one, and how unlike they are on average."""
     turned, span = with_turns(looks), 2 * REACH + 1
     around = (
@@ -169,28 +207,26 @@ def _jumps(looks: Tensor, usable: Tensor, random: torch.Generator) -> tuple[Tens
         return (around[place_parts(codes)] * weights * weights[:, None]).flatten(1)
 
     codes = place_codes(len(turned), usable.shape[1])
-    own, places = codes[::4][usable], codes[with_turns(usable)]
     jumps, gaps = codes[::4, ..., None].repeat(1, 1, 1, JUMPS), []
-    searched = min(_SEARCHED, -(-len(places) // JUMPS))
-    for jump in range(JUMPS):
-        some = places[torch.randperm(len(places), generator=random)[:searched]]
-        theirs, best = windows(some), []
-        for part in own.split(4096):
-            distances = torch.cdist(windows(part), theirs)
-            # A place beside it, or the same one at another angle, would lead to nothing new.
-            (view, y, x), (other_view, other_y, other_x) = (
-                place_parts(part[:, None]),
-                place_parts(some),
-            )
-            nearby = (
-                ((y - other_y).abs() <= REACH)
+    for members, jump in itertools.product(torch.eye(groups, dtype=torch.bool), range(JUMPS)):
+        own = usable & members.repeat_interleave(len(usable) // groups)[:, None, None]
+        places = codes[with_turns(own)]
+        some = places[torch.randperm(len(places), generator=random)]
+        some = some[: min(_SEARCHED, -(-len(places) // JUMPS))]
+        theirs, (other_view, other_y, other_x), best = windows(some), place_parts(some), []
+        for part in codes[::4][own].split(4096):
+            view, y, x = place_parts(part[:, None])
+            # A place beside it would lead to nothing new.
+            beside = (
+                (view == other_view)
+                & ((y - other_y).abs() <= REACH)
                 & ((x - other_x).abs() <= REACH)
-                & (view == other_view)
             )
-            best.append(distances.add_(nearby * 1e4).min(1))
-        jumps[..., jump][usable] = some[torch.cat([each.indices for each in best])]
-        gaps.append(torch.cat([each.values for each in best]).remainder(1e4).square().mean())
-    return jumps, min(int(torch.stack(gaps).mean()) + 1, MAX_UNIT)
+            distances = torch.cdist(windows(part), theirs)
+            best.append((distances + beside * distances.max()).argmin(1))
+            gaps.append(distances.gather(1, best[-1][:, None]).square())
+        jumps[..., jump][own] = some[torch.cat(best)]
+    return jumps, min(int(torch.cat(gaps).mean()) + 1, MAX_UNIT)
 
 
 def _balanced(layout: Layout, level: int, shares: Tensor) -> Layout:
@@ -199,11 +235,12 @@ def _balanced(layout: Layout, level: int, shares: Tensor) -> Layout:
     usable, unit = layout.costs[level] == 0, float(layout.units[level])
     turned_shares, side = with_turns(shares), usable.shape[1]
     cells = min(_USES_PER_PLACE * int(usable.sum()) + 20_000, _MOST_CELLS)
-    count = -(-cells // (_TRIAL_SIDE >> level) ** 2)
-    costs = torch.zeros(usable.shape)
+    count = min(_MOST_TRIALS, -(-cells // (_TRIAL_SIDE >> level) ** 2))
+    costs, wanted = torch.zeros(usable.shape), torch.from_numpy(layout.wanted(None, count))
     for done in range(_ROUNDS):
         scenes = torch.arange(count) + count * done
-        trial = layout.levels(scenes, level, [_TRIAL_SIDE] * 2)
+        choices = (scenes % 16 + 0.5) / 16
+        trial = layout.levels(scenes, level, [_TRIAL_SIDE] * 2, wanted, choices, all_steered=False)
         view, y, x = place_parts(
             inner(next(itertools.islice(trial, layout.top - level, None))).long()
         )
@@ -214,7 +251,9 @@ def _balanced(layout: Layout, level: int, shares: Tensor) -> Layout:
         even = uses.sum() / usable.sum()
         excess = (found - layout.proportions) / (found + layout.proportions + 0.02)
         step = _STEP * min(1, 2 * (1 - done / _ROUNDS))
-        costs += step * (((uses + 0.1 * even) / (1.1 * even)).log() + 2 * shares @ excess)
+        costs += step * (
+            ((uses + 0.1 * even) / (1.1 * even)).log() + _PROPORTIONS * shares @ excess
+        )
         costs = (costs - costs[usable].mean()).clamp(-_MOST_COST, _MOST_COST)
         tables = list(layout.costs)
         tables[level] = torch.where(usable, (costs * unit).round().int(), UNUSABLE)

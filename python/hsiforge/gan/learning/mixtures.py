@@ -9,13 +9,14 @@ from torch.nn.functional import one_hot, pad
 from hsiforge.gan.learning.residuals import Residuals
 from hsiforge.ops.components import CODES, CONTEXT, MOST_MODES, TAIL
 
-_PIXELS_PER_MODE = 100
+_PIXELS_PER_MODE = 60
 _FEWEST_PIXELS = 16  # from which a material's modes are fitted
 _ROUNDS = 15
-_SOFT_ROUNDS = 0
-_TAIL_WEIGHT = 1.0
-_PRIOR_PIXELS = 4.0  # with a material's usual covariance, in each of its modes
-_LEAST_NOISE = 0.3  # of a band's first estimate
+_SOFT_ROUNDS = 8
+_BLUR = 0.05  # more variance in each mode while pixels are assigned, or none would ever change
+_TAIL_WEIGHT = 8.0  # of all that is left open beside one code, in the first clustering
+_PRIOR_PIXELS = 0.5  # with a material's usual covariance, in each of its modes
+_LEAST_NOISE = 0.02  # of a band's first estimate
 _LEAST_SPREAD = 0.05  # of a mode, in any part of the context
 
 
@@ -53,7 +54,7 @@ def clusters_of(
 
 
 def mixture_of(clusters: Clusters, residuals: Residuals) -> tuple[Mixture, Tensor]:
-    """And for each mode [K, C, C], by how much its noise alone exceeds the real pixels' covariance."""
+    """And for each mode [K, C, C], by how much its covariance with the noise exceeds the real pixels'."""
     centres, covariances = clusters.centres, clusters.covariances
     identity = torch.eye(CONTEXT, dtype=centres.dtype)
     root = torch.linalg.cholesky(covariances[:, :CONTEXT, :CONTEXT])
@@ -72,8 +73,9 @@ def mixture_of(clusters: Clusters, residuals: Residuals) -> tuple[Mixture, Tenso
     halfway = torch.linalg.solve_triangular(unit, open_part, upper=False)
     sizes, axes = torch.linalg.eigh(torch.linalg.solve_triangular(unit, halfway.mT, upper=False))
     axes = (unit @ axes).mT
-    tail = (axes * (sizes - 1).clamp(min=0).sqrt()[..., None]).flip(1)[:, :TAIL]
-    excess = axes.mT @ (axes * (1 - sizes).clamp(min=0)[..., None])
+    kept = _water_filled(sizes.flip(1) - 1)
+    tail = axes.flip(1)[:, :TAIL] * kept.sqrt()[..., None]
+    excess = tail.mT @ tail + noise - open_part
     maps = torch.cat([centres[:, None, CONTEXT:], slopes, tail], 1)
     return Mixture(odds, gates, maps), excess[:, :-1, :-1]
 
@@ -113,11 +115,19 @@ def stacked(mixtures: list[Mixture]) -> dict[str, Tensor]:
     }
 
 
+def _water_filled(spare: Tensor) -> Tensor:
+    """The first TAIL of each row of falling variances [K, D], all lowered by one amount until what is
+    above zero has the row's sum. To cut off the negative ones alone would add variance."""
+    counts = torch.arange(1, TAIL + 1)
+    levels = (spare[:, :TAIL].cumsum(1) - spare.sum(1, True).clamp(min=0)) / counts
+    return (spare[:, :TAIL] - levels.amax(1, True)).clamp(min=0)
+
+
 def _standardised(values: Tensor) -> Tensor:
     centred = values - values.mean(0)
     spreads = centred.square().mean(0).sqrt()
     spreads[CODES:CONTEXT] = spreads[CODES:CONTEXT].norm() / 2 + _LEAST_SPREAD
-    spreads[CONTEXT:-1] = spreads[CONTEXT:-1].norm() / _TAIL_WEIGHT / 2
+    spreads[CONTEXT:-1] = spreads[CONTEXT:-1].norm() / _TAIL_WEIGHT
     return centred / spreads.clamp(min=1e-100)
 
 
@@ -153,7 +163,7 @@ def _moments(rows: Tensor, values: Tensor, members: Tensor) -> Clusters:
 def _responsibilities(clusters: Clusters, values: Tensor) -> Tensor:
     covariances = clusters.covariances.clone()
     diagonal = covariances.diagonal(0, 1, 2)
-    diagonal += 0.1 * diagonal + 1e-100
+    diagonal += _BLUR * diagonal + 1e-100
     logs = []
     for root, centre in zip(torch.linalg.cholesky(covariances), clusters.centres, strict=True):
         whitened = torch.linalg.solve_triangular(root, (values - centre).T, upper=False)
