@@ -15,6 +15,7 @@ PATCH, BATCH = 32, 64
 
 LIBRARY = {"kind": "library", "names": ["chlorite", "spruce", "siderite", "illite"]}
 BUNDLES = {"kind": "bundles", "members": {"plant": ["spruce", "pine"], "rock": ["illite", "topaz"]}}
+AUTOMATON = {"abundances": {"kind": "automaton"}}
 SHARES = [0.1, 0.6, 0.2, 0.1]
 SUN = {
     "sun_zenith": (20, 70),
@@ -32,22 +33,29 @@ PHOTOMETRY = {
 
 # A preset, changes to it, the table whose settings are ranged in turn, and their ends.
 GROUPS = [
+    ("jasper", {}, "abundances", {"feature_size": (0.7, 2)}),
     (
         "jasper",
-        {},
+        {"abundances": {"proportions": SHARES}},
+        "abundances",
+        {"proportions.2": (0.1, 0.5)},
+    ),
+    (
+        "jasper",
+        AUTOMATON,
         "abundances",
         {"region_size": (6, 16), "iterations": (20, 200), "window": (3, 7)},
     ),
     (
         "jasper",
-        {},
+        AUTOMATON,
         "abundances",
         {"p_mix": (0.1, 0.4), "p_exchange": (0.2, 0.7), "until_purity": (0.8, 0.95)},
     ),
     ("jasper", {}, "abundances", {"max_purity": (0.7, 1), "max_materials": (2, 4)}),
     (
         "jasper",
-        {"abundances": {"proportions": SHARES}},
+        {"abundances": {"kind": "automaton", "proportions": SHARES}},
         "abundances",
         {"proportions.1": (0.2, 0.8)},
     ),

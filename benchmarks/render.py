@@ -55,6 +55,8 @@ def cases(work):
     yield Case("render, paper's network", lambda: theirs.render(maps), peers, tuple(peers))
     yield Case("render, no scale or texture", lambda: default.render(maps, scale=False, texture=0))
     yield Case("render, with noise", lambda: default.render(maps, snr=30))
+    yield Case("render, with learned noise", lambda: default.render(maps, snr="learned"))
+    yield Case("per-pixel endmembers, default", default.render(maps).pixel_endmembers)
     if work.device == "cpu":
         array = maps.numpy()
         yield Case("render, from NumPy", lambda: default.render(array))

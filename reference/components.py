@@ -9,16 +9,22 @@ def affine(values, matrix):
     return matrix[..., 0, :] + (values[..., None] * matrix[..., 1:, :]).sum(-2)
 
 
-def codes_of(model, abundances, width, seed, scene, texture):
+def textured(model, abundances, width, seed, scene, texture, draw, lattices):
+    """Standard normals [P, 4], of which those lattices take their parts of the variance."""
     pixel = torch.arange(len(abundances))
-    normals = random.normal(random.words(seed, scene, random.MODES, pixel, 0))
-    if texture:
-        variance = torch.einsum("pr,roc->opc", abundances, model.variance)
-        normals = normals * (1 - variance.sum(0)).clamp(min=0).sqrt()
-        steps = (model.steps.float() / torch.tensor(texture).float()).round().long().tolist()
-        for index, own in enumerate(steps):
-            field = lattice(own, seed, scene, index, pixel // width, pixel % width)
-            normals = normals + variance[index].sqrt() * field
+    normals = random.normal(random.words(seed, scene, random.MODES, pixel, draw))
+    if not texture:
+        return normals
+    variance = torch.einsum("pr,roc->opc", abundances, model.variance)
+    normals = normals * (1 - variance[lattices].sum(0)).clamp(min=0).sqrt()
+    steps = (model.steps.float() / torch.tensor(texture).float()).round().long().tolist()
+    for index in lattices:
+        field = lattice(steps[index], seed, scene, index, pixel // width, pixel % width)
+        normals = normals + variance[index].sqrt() * field
+    return normals
+
+
+def codes_of(model, abundances, normals):
     hidden = leaky_relu(affine(torch.cat([normals, abundances], 1), model.first), 0.2)
     shift, gain = affine(leaky_relu(affine(hidden, model.second), 0.2), model.third).chunk(2, 1)
     return shift + gain * normals
@@ -55,18 +61,21 @@ def components(model, abundances, scale, seed, scene, spread, impurity, texture)
     height, width, _ = abundances.shape
     weights = (abundances if scale is None else abundances * scale).flatten(0, 1).double()
     abundances = abundances.flatten(0, 1).double()
-    codes = codes_of(model, abundances, width, seed, scene, texture)
-    words = random.words(
-        seed, scene, random.MODES, torch.arange(len(codes))[:, None], torch.arange(8)
+    place = model, abundances, width, seed, scene, texture
+    codes, leading = (
+        codes_of(model, abundances, textured(*place, 0, [0, 1, 2, 3])),
+        textured(*place, 1, [4]),
     )
-    draws = random.uniform(words[:, 1])
-    found = from_modes(
-        model, abundances, codes, draws[:, 0], random.normal(words[:, 2:]).flatten(1)
-    )
+    pixel = torch.arange(len(codes))[:, None]
+    white = random.normal(
+        random.words(seed, scene, random.MODES, pixel, torch.arange(2, 8))
+    ).flatten(1)
+    normals = torch.cat([leading[:, :3], white[:, 3:]], 1)
+    found = from_modes(model, abundances, codes, torch.special.ndtr(leading[:, 3]), normals)
     found = found + (weights[..., None] * affine(codes[:, None], model.loadings)).sum(1)
     size, impurities = (
         spread * (1 - abundances**4 @ (1 - model.trust))[:, None],
-        impurity * draws[:, 1:2],
+        impurity * torch.special.ndtr(white[:, :1]),
     )
     rows = torch.cat([size * found[:, :-1], weights + impurities * (weights @ model.drift)], 1)
     results = rows, found[:, -1].clamp(-3, 3).exp(), torch.cat([size, size * codes, impurities], 1)

@@ -10,6 +10,9 @@ import torch
 from scipy.optimize import linear_sum_assignment
 
 import hsiforge as hf
+from hsiforge.ops.components import Variation
+from hsiforge.ops.layout import Level
+from hsiforge.ops.render import lattice_steps
 
 RELEASED = Path(__file__).parent / "fixtures/5317ea4"
 FLOATS = [torch.float32, torch.float64]
@@ -45,6 +48,34 @@ def random_layers(materials, widths):
         )
         for inputs, outputs in itertools.pairwise(widths)
     ]
+
+
+def random_variation(materials, modes):
+    shapes = Variation.shapes(materials, modes)
+    tables = {name: 0.3 * torch.randn(shape) for name, shape in shapes.items()}
+    tables["steps"] = lattice_steps(1 + 20 * torch.rand(5)).float()
+    tables["variance"] = 0.24 * torch.rand(shapes["variance"])
+    tables["trust"], tables["maps"] = torch.rand(materials), 0.2 * tables["maps"]
+    return Variation(**tables | {"counts": torch.randint(1, modes + 1, [materials])})
+
+
+def random_places(views, side, *shape):
+    view, y, x = (torch.randint(most, shape, dtype=torch.int32) for most in (views, side, side))
+    return view << 20 | y << 10 | x
+
+
+def random_level(views, side, materials, jumps=True, groups=1):
+    def integers(most, *shape):
+        return torch.randint(most, shape, dtype=torch.int32)
+
+    shares = integers(1 << 15, views // 4, side, side, materials) // materials
+    return Level(
+        shares * (torch.rand(shares.shape) > 0.3),
+        integers(1 << 31, views, side + 8, side + 8) & 0x7F7F7F7F,
+        integers(400_000, views, side, side) - 200_000,
+        random_places(views, side, groups, materials, 9),
+        random_places(views, side, views, side, side, 4) if jumps else integers(1, 0),
+    )
 
 
 def check_op(op, *arguments):

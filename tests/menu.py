@@ -19,6 +19,13 @@ NOISY = {"snr": 30, "blur": 1.5, "stripes": 0.01, "dead_bands": 2, "photon_fract
 LOW_SUN = {"sun_zenith": 70, "view_zenith": 20}
 MENU = {
     "learned": {"endmembers": {"generator": "jasper"}, "sensor": {"snr": 30}},
+    "as learned": {"endmembers": {"generator": "urban"}},
+    "learned, then changed": {
+        "abundances": {"proportions": [1, 0, 2], "feature_size": 0.6},
+        "endmembers": {"generator": "samson", "min_purity": 0.8},
+        "sensor": FEW_BANDS | {"dead_bands": 2, "band_correlation": 0.5},
+    },
+    "a borrowed layout": {"abundances": {"generator": "samson", "feature_size": 2.5}},
     "drawn": {
         "abundances": {"kind": "dirichlet", "proportions": [3, 1, 1, 0, 1]},
         "endmembers": {"kind": "library", "count": 5, "scaling": 0.2, "min_angle": 6},

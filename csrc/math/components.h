@@ -12,7 +12,7 @@
 namespace hsiforge::BACKEND {
 
 constexpr int kCodes = 4;
-constexpr int kLattices = 4;
+constexpr int kLattices = 5;  // the last is for the choice of mode and its first three normals
 constexpr int kHidden = 32;
 constexpr int kContext = 8;      // the codes, then four measures of the abundances
 constexpr int kTail = 24;        // normals within a mode
@@ -97,14 +97,16 @@ HD Lattice stretched(const float* steps, float texture) {
   return {step(0), step(1), step(2), step(3)};
 }
 
-// Turns white normals into textured ones. `share(m)` is the abundance of material m.
+// Turns white normals into textured ones, by the lattices from `first` up to `end`. `share(m)` is
+// the abundance of material m.
 template <class Real, class Word, class Share>
-HD void add_lattices(const ComponentsArgs& args, i64 scene, float texture, Word pixel, Share share,
-                     Real (&fields)[kCodes]) {
+HD void add_lattices(const ComponentsArgs& args, i64 scene, float texture, int first, int end,
+                     Word pixel, Share share, Real (&fields)[kCodes]) {
+  if (!(texture > 0)) return;
   const Variation& model = args.model;
   const Word y = row_of(pixel, args.width), x = pixel - y * static_cast<u32>(args.width);
   Real sums[kCodes] = {}, used[kCodes] = {};
-  for (int o = 0; o < kLattices; ++o) {
+  for (int o = first; o < end; ++o) {
     Real variance[kCodes] = {}, normals[3][4];
     for (int m = 0; m < model.materials; ++m) {
       const float* own = model.variance + (m * kLattices + o) * kCodes;
@@ -216,7 +218,7 @@ HD void draw_pixels(const ComponentsArgs& args, i64 n, Word pixel, int leader, S
   Real codes[kCodes], context[kContext] = {}, doubt{};
   random_words(stream, pixel, splat<Word>(0), words[0]);
   normal_quad(words[0], codes);
-  if (controls.texture > 0) add_lattices(args, stream.scene, controls.texture, pixel, share, codes);
+  add_lattices(args, stream.scene, controls.texture, 0, kLattices - 1, pixel, share, codes);
   generate_codes(model, share, codes);
   UNROLL for (int i = 0; i < kCodes; ++i) context[i] = codes[i];
   for (int m = 0; m < model.materials; ++m) {
@@ -226,10 +228,12 @@ HD void draw_pixels(const ComponentsArgs& args, i64 n, Word pixel, int leader, S
     }
     doubt += a * a * (a * a) * (1 - model.trust[m]);
   }
+  Real leading[kCodes];
   random_words(stream, pixel, splat<Word>(1), words[0]);
-  choose_mode(model, leader, context, uniform(words[0][0]), slot);
-  slot(kImpuritySlot) = controls.impurity * uniform(words[0][1]);
-  slot(kSizeSlot) = controls.spread * (1 - doubt);
+  normal_quad(words[0], leading);
+  add_lattices(args, stream.scene, controls.texture, kLattices - 1, kLattices, pixel, share,
+               leading);
+  choose_mode(model, leader, context, 0.5f * rank_of_normal(leading[3]) + 0.5f, slot);
   UNROLL for (int i = 0; i < kContext; ++i) slot(i) = context[i];
   for (int first = 0; first < kTail; first += 8) {
     Real normals[2][4];
@@ -238,6 +242,10 @@ HD void draw_pixels(const ComponentsArgs& args, i64 n, Word pixel, int leader, S
     normal_quads(words, normals, 2);
     UNROLL for (int i = 0; i < 8; ++i) slot(kTailSlot + first + i) = normals[i / 4][i % 4];
   }
+  // The first normal, which a textured one replaces, is left to decide the purity.
+  slot(kImpuritySlot) = controls.impurity * (0.5f * rank_of_normal(Real{slot(kTailSlot)}) + 0.5f);
+  slot(kSizeSlot) = controls.spread * (1 - doubt);
+  UNROLL for (int i = 0; i < 3; ++i) slot(kTailSlot + i) = leading[i];
 }
 
 HD float weight_at(const ComponentsArgs& args, i64 index) {

@@ -21,14 +21,13 @@ template <class Real, class Get, class Set>
 HD void confine_bands(const ConfineArgs& args, i64 pixel, Get get, Set set) {
   const float* abundances = args.abundances + pixel * args.materials;
   const Real zero{}, ceiling = splat<Real>(args.ceiling);
-  Real mixed{}, held{}, room{}, excess{};
+  Real gap{}, held{}, room{}, excess{};
   for (int m = 0; m < args.materials; ++m) {
     const Real value = get(m), inside = clamp(value, zero, ceiling);
-    mixed += abundances[m] * value, held += abundances[m] * inside;
-    room += abundances[m] * (ceiling - inside), excess += fabs(value - inside);
+    gap += abundances[m] * (value - inside), excess += fabs(value - inside);
+    held += abundances[m] * inside, room += abundances[m] * (ceiling - inside);
   }
   if (!any(excess > 0)) return;
-  const Real gap = excess > 0 ? clamp(mixed, zero, ceiling) - held : zero;
   const Real up = gap > 0 ? lesser(gap / room, zero + 1) : zero;
   const Real down = gap < 0 ? greater(gap / held, zero - 1) : zero;
   for (int m = 0; m < args.materials; ++m) {

@@ -15,7 +15,10 @@ def generate(
     count: Annotated[int, Option(help="How many scenes.")] = 1,
     size: options.Size = None,
     seed: options.Seed = None,
-    snr: Annotated[float | None, Option(help="Add noise at this ratio, in dB.")] = None,
+    snr: Annotated[
+        str | None,
+        Option(help="Noise: a ratio in dB, 'learned' for the real sensor's, or 'inf' for none."),
+    ] = None,
     changes: options.Changes = None,
     dtype: Annotated[
         str | None, Option(help="float32, or float16 for a cube of half the size.")
@@ -37,7 +40,7 @@ def generate(
     from hsiforge import write_archive
 
     options.import_modules(imports)
-    loaded = options.load_recipe(recipe, size, seed, changes, **{"sensor.snr": snr})
+    loaded = options.load_recipe(recipe, size, seed, changes, **{"sensor.snr": _parse_snr(snr)})
     started = time.perf_counter()
     archive = write_archive(
         loaded,
@@ -56,6 +59,17 @@ def generate(
     scenes = f"{len(archive)} scene{'s' * (len(archive) != 1)}"
     holds = "holds" if shard is None else f"holds part {shard} of"
     print(f"{output} {holds} {scenes} of {shape} ({time.perf_counter() - started:.1f} s)")
+
+
+def _parse_snr(text: str | None) -> float | str | None:
+    if text is None or text.lower() == "learned":
+        return text and "learned"
+    try:
+        return float(text)
+    except ValueError:
+        raise ValueError(
+            f"--snr must be a number of decibels, learned or inf, not {text!r}"
+        ) from None
 
 
 def _parse_shard(text: str | None) -> tuple[int, int] | None:

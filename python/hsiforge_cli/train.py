@@ -30,13 +30,13 @@ def train(
     device: options.Device = "cpu",
     overwrite: options.Overwrite = False,
 ) -> None:
-    """Learn a real scene's variability. If it is interrupted, the same command resumes it."""
+    """Learn a real scene's variability, layout and noise. If it is interrupted, the same command resumes it."""
     if output.suffix.lower() != ".safetensors":
         raise ValueError(f"the output must end in .safetensors, not {output.name!r}")
     picture, checkpoint = output.with_suffix(".realism.png"), output.with_suffix(".checkpoint")
     options.refuse_existing([output, picture] if report else [output], overwrite, [scene, truth])
 
-    from hsiforge import gan, unmix
+    from hsiforge import gan
     from hsiforge.core import storage
 
     listed = None if names is None else [name.strip() for name in names.split(",")]
@@ -45,16 +45,20 @@ def train(
             "--materials estimates unnamed materials, so it goes without --truth and --names"
         )
     real = options.read_real(scene, truth, size, order, divisor, wavelengths, variable, listed)
-    if materials is not None:
-        real = unmix.with_estimated_truth(real, materials, seed or 0)
     storage.check_writable(output)
     generator = gan.train(
-        real, preset, seed or 0, epochs=epochs, device=device, checkpoint=checkpoint
+        real,
+        preset,
+        seed or 0,
+        materials=materials,
+        epochs=epochs,
+        device=device,
+        checkpoint=checkpoint,
     )
     generator.save(output)
     checkpoint.unlink()
     print(f"wrote {output}")
-    result = gan.realism(generator, real)
+    result = gan.realism(generator, real if materials is None else real.replace(abundances=None))
     _print_realism(result)
     if report:
         from hsiforge import plot
@@ -65,12 +69,37 @@ def train(
 
 
 def _print_realism(result: "Realism") -> None:
-    width = max(8, *(len(material.name) for material in result.materials))
-    print(f"\n{'':{width}}  pixels > 0.8  distance  real angle  endmember angle")
-    for each in result.materials:
-        angles = (
-            f"{math.degrees(each.real_angle):9.1f}°  {math.degrees(each.endmember_angle):14.1f}°"
-        )
-        print(f"{each.name:{width}}  {each.real.count:12}  {each.distance:8.2f}  {angles}")
+    rows = [
+        [
+            *(each.name, each.real.count, f"{each.distance:.2f}"),
+            *(f"{math.degrees(angle):.1f}°" for angle in (each.real_angle, each.endmember_angle)),
+            *(f"{share:.1%}" for share in (each.real_proportion, each.proportion)),
+        ]
+        for each in result.materials
+    ]
+    header = [
+        "",
+        "pixels > 0.8",
+        "distance",
+        "real angle",
+        "endmember angle",
+        "real share",
+        "share",
+    ]
+    columns = slice(None if result.generated else -1)
+    print()
+    options.print_table(header[columns], [row[columns] for row in rows])
     print(f"\ndistance from the real scene: {result.pure:.2f} pure, {result.mixed:.2f} mixed")
     print(f"texture: {result.texture:z.2f}, against {result.real_texture:z.2f} in the real scene")
+    for text, value in (
+        ("pixels that a classifier tells from real ones (50% is chance)", result.pixel_accuracy),
+        ("patches of new abundances that it tells from real ones", result.patch_accuracy),
+        ("windows of new abundances that copy real ones", result.copied),
+    ):
+        if not math.isnan(value):
+            print(f"{text}: {value:.0%}")
+    for each in result.materials:
+        if each.variability_kept < 1:
+            print(
+                f"{each.name} has too few pure pixels, so it keeps {each.variability_kept:.0%} of its variability"
+            )

@@ -6,7 +6,7 @@ import safetensors.torch
 import torch
 
 import hsiforge as hf
-from helpers import simplex
+from helpers import RELEASED, simplex
 from hsiforge.gan import files
 
 
@@ -89,6 +89,41 @@ def test_noise_reaches_its_ratio(generator, snr):
     torch.testing.assert_close(noise.std((0, 1)), noisy.noise_sigma, rtol=0.03, atol=0)
 
 
+def test_learned_noise_has_its_stated_level_and_leaves_the_truth_alone(bundled):
+    maps = bundled.maps(128)
+    maps[:9] = torch.nan
+    clean, noisy = bundled.render(maps), bundled.render(maps, snr="learned")
+    found = (noisy.cube - clean.cube)[9:].square().mean((0, 1)).sqrt()
+    torch.testing.assert_close(found, noisy.noise_sigma, rtol=0.06, atol=0)
+    assert clean.noise_sigma is None and clean == bundled.render(maps, snr=float("inf"))
+    assert torch.equal(noisy.pixel_endmembers()[9:], clean.pixel_endmembers()[9:])
+
+
+def test_pixel_endmembers_stay_their_material(bundled):
+    scene = bundled.render(bundled.maps(96))
+    each = scene.pixel_endmembers()
+    angles = hf.metrics.spectral_angle(each[..., None, :], scene.endmembers)
+    right = angles.argmin(-1) == torch.arange(bundled.materials)
+    assert (right * scene.abundances).sum((0, 1)).div(scene.abundances.sum((0, 1))).min() > 0.97
+
+
+def test_materials_share_a_pixels_light(generator):
+    scene = generator.render(torch.tensor([0.5, 0, 0.5, 0]).expand(100, 100, 4), texture=0)
+    assert scene.pixel_endmembers()[..., [0, 2], :].sum(-1).flatten(0, 1).T.corrcoef()[0, 1] > 0.5
+
+
+def test_a_generator_of_format_1_says_what_it_lacks():
+    old = hf.gan.load(RELEASED / "generator.safetensors")
+    for call in (
+        lambda: old.maps(9),
+        lambda: old.render(simplex(3, 3, old.materials), snr="learned"),
+    ):
+        with pytest.raises(ValueError, match="has no learned .*; train it again"):
+            call()
+    maps = simplex(4, 4, old.materials)
+    assert hf.gan.Generator.from_bytes(old.to_bytes(), "copy").render(maps) == old.render(maps)
+
+
 def test_a_batch_holds_the_numbered_scenes_and_owns_its_truth(generator):
     maps = simplex(3, 8, 8, 4).numpy()
     batch = generator.render(maps, snr=30, scene=5)
@@ -125,6 +160,9 @@ def test_empty_input(generator):
         (lambda g: g.render(torch.rand(5, 5, 4) + 1), "must sum to 1"),
         (lambda g: g.render(simplex(5, 5, 4), truncation=-1), "truncation must be at least 0"),
         (lambda g: g.render(simplex(5, 5, 4), min_purity=float("nan")), "min_purity"),
+        (lambda g: g.render(simplex(5, 5, 4), snr="loud"), "decibels or 'learned'"),
+        (lambda g: g.maps(9, proportions=[1, 2]), "must be 4 numbers"),
+        (lambda g: g.maps(9, feature_size=0), "feature_size must be from 0.25 to 16"),
         (lambda g: g.sample(4, 1), "material must be from 0 to 3"),
         (lambda g: g.sample("snow", 1), "one of 'tree'"),
     ],
@@ -137,7 +175,9 @@ def test_bad_arguments(generator, call, message):
 def test_a_saved_generator_is_the_same(generator, tmp_path):
     generator.save(tmp_path / "copy.safetensors")
     maps = simplex(6, 6, 4)
-    assert hf.gan.load(tmp_path / "copy.safetensors").render(maps) == generator.render(maps)
+    copy = hf.gan.load(tmp_path / "copy.safetensors")
+    assert copy.render(maps, snr="learned") == generator.render(maps, snr="learned")
+    assert torch.equal(copy.maps(50), generator.maps(50))
     assert [file.name for file in tmp_path.iterdir()] == ["copy.safetensors"]
 
 
@@ -148,7 +188,7 @@ def test_a_saved_generator_is_the_same(generator, tmp_path):
         (lambda data: b"", "is damaged or is not a generator file"),
         (lambda data: data[:-9] + bytes([data[-9] ^ 1]) + data[-8:], "do not match its checksum"),
         (lambda data: data.replace(b"water", b"wafer"), "do not match its checksum"),
-        (lambda data: data.replace(b'"format_version":"1"', b'"format_version":"9"'), "upgrade"),
+        (lambda data: data.replace(b'"format_version":"2"', b'"format_version":"9"'), "upgrade"),
         (lambda data: safetensors.torch.save({"w": torch.ones(1)}), "not an hsiforge generator"),
         (lambda data: files.encode("generator", {}, {"slopes": [0, 0]}), "not a valid generator"),
     ],
@@ -159,3 +199,12 @@ def test_a_damaged_file_gives_one_line(generator, tmp_path, damage, message):
     with pytest.raises(ValueError, match=f"bad.safetensors .*{message}") as caught:
         hf.gan.load(path)
     assert "\n" not in str(caught.value)
+
+
+def test_a_file_with_any_part_missing_or_misshapen_is_refused(generator):
+    tensors, settings = files.decode("generator", generator.to_bytes(), "jasper")
+    for name in tensors.keys() - {"wavelengths"}:
+        rest = {key: value for key, value in tensors.items() if key != name}
+        for changed in rest, rest | {name: tensors[name].flatten()[None, :3]}:
+            with pytest.raises(ValueError, match="not a valid generator"):
+                hf.gan.Generator.from_bytes(files.encode("generator", changed, settings), name)

@@ -3,10 +3,18 @@ import torch
 from scipy import stats
 
 import hsiforge as hf
-from helpers import simplex
-from hsiforge.gan import default_preset, paper_preset, training
+from helpers import minerals, simplex
+from hsiforge.gan import default_preset, examples, paper_preset, training
 from hsiforge.gan.model import Pixels
+from reference.components import codes_of
 from reference.render import network
+
+
+@pytest.fixture(autouse=True)
+def brief(monkeypatch):
+    """Toy scenes need less of the fits that `epochs` does not shorten."""
+    monkeypatch.setattr(default_preset, "_WARM_STEPS", 500)
+    monkeypatch.setattr("hsiforge.gan.learning.atlas._ROUNDS", 2)
 
 
 def toy_scene(materials=2, bands=12, size=40):
@@ -31,7 +39,10 @@ def test_the_default_learns_the_mean_the_spread_and_the_shape():
 def test_the_paper_preset_learns_to_tell_the_materials_apart():
     real = toy_scene()
     early, generator = (hf.gan.train(real, "paper", epochs=epochs) for epochs in (1, 150))
-    assert generator.widths == [11, 16, 64, 12] and generator.scale is generator.texture is None
+    assert generator.spectra.widths == [11, 16, 64, 12]
+    assert (
+        generator.scale is generator.spectra.texture is generator.layout is generator.noise is None
+    )
     assert torch.cdist(generator.endmembers(), real.endmembers).argmin(1).tolist() == [0, 1]
     before, after = (
         (each.endmembers() - real.endmembers).abs().mean() for each in (early, generator)
@@ -49,23 +60,103 @@ def test_the_exported_paper_network_is_the_trained_one(monkeypatch):
     purity, material = batch.labels[0].max(1)
     each = network(
         torch.cat([codes[0], purity[:, None]], 1).expand(3, -1, -1),
-        fields["layers"],
-        fields["slopes"],
+        fields["spectra"].layers,
+        fields["spectra"].slopes,
     )
     torch.testing.assert_close(
         each[material, range(paper_preset.BATCH)], batch.fake[0] * real.cube.max()
     )
 
 
-def test_the_exported_default_network_has_the_fitted_moments():
-    model = default_preset.DefaultModel(Pixels.of(toy_scene()), torch.Generator())
-    model.parameters[-1].detach().normal_(0, 0.1)
-    generator = hf.gan.Generator(**model.export(), names=("a", "b"))
-    samples = generator.sample(1, 100_000).double()
-    torch.testing.assert_close(samples.mean(0), model.means[1], rtol=0, atol=3e-3)
-    torch.testing.assert_close(
-        samples.T.cov(), model.bases[1].T @ model.bases[1], rtol=0.03, atol=1e-5
+def test_the_exported_default_network_is_the_trained_one(monkeypatch):
+    real, normals = toy_scene(3), torch.randn(1, 50, 4)
+    model = default_preset.DefaultModel(Pixels.of(real), torch.Generator())
+    variation, maps = model.export()["spectra"].variation, simplex(50, 3)
+    monkeypatch.setattr(torch, "randn", lambda *shape, **options: normals)
+    trained = model._generated(default_preset._LABEL_GAIN * maps[None])[0]
+    torch.testing.assert_close(codes_of(variation, maps, normals[0]), trained)
+
+
+def test_several_modes_are_learned():
+    real = toy_scene(1, 20)
+    kinds = 0.1 * torch.randn(6, 20)
+    cube = real.endmembers[0] + kinds[torch.randint(6, (40, 40))] + 0.002 * torch.randn(40, 40, 20)
+    samples = hf.gan.train(real.replace(cube=cube), epochs=10).sample(0, 3000)
+    gaps, nearest = torch.cdist(samples, real.endmembers[0] + kinds).min(1)
+    # One Gaussian with their covariance would put nine in ten of its samples further out.
+    assert (gaps < 0.25 * torch.pdist(kinds).min()).float().mean() > 0.7
+    assert nearest.bincount().min() > 300
+
+
+def test_noise_is_learned_by_band_and_by_signal_and_kept_out_of_the_truth():
+    maps, bands = simplex(80, 80, 2) ** 3, 90
+    maps /= maps.sum(-1, keepdim=True)
+    means = torch.stack([torch.full([bands], 0.03), torch.linspace(0.5, 0.7, bands)])
+    floor = 0.002 * (1.5 + torch.sin(torch.arange(bands) / 5))
+    spread = (floor**2 + 5e-5 * (maps @ means)).sqrt()
+    real = hf.Scene(maps @ means + spread * torch.randn(80, 80, bands), maps[..., 0] >= 0, maps)
+    generator = hf.gan.train(real, epochs=2)
+    for material, mean in enumerate(means):
+        pure, wanted = torch.eye(2)[material].expand(90, 90, 2), (floor**2 + 5e-5 * mean).sqrt()
+        clean, noisy = generator.render(pure), generator.render(pure, snr="learned")
+        ratios = (noisy.cube - clean.cube).std((0, 1)) / wanted
+        assert ratios.median() == pytest.approx(1, abs=0.1) and ratios.log().std() < 0.15
+        assert clean.cube.var((0, 1)).sum() < 0.2 * wanted.square().sum()
+
+
+def test_a_material_with_three_pure_pixels_varies_little_and_is_no_brighter_than_the_scene():
+    real = toy_scene(3)
+    maps = real.abundances * torch.tensor([1, 1, 0.1]) + torch.tensor([0.3, 0, 0])
+    maps /= maps.sum(-1, keepdim=True)
+    maps[0, :3] = torch.tensor([0.05, 0.05, 0.9])
+    cube = maps @ real.endmembers * (0.7 + 0.6 * torch.rand(40, 40, 1))
+    generator = hf.gan.train(real.replace(cube=cube, abundances=maps), epochs=2)
+    assert generator.variability_kept == pytest.approx((1, 1, 0.15))
+    brightness = [generator.sample(m, 2000).sum(1) for m in (0, 2)]
+    assert (
+        brightness[1].std() / brightness[1].mean()
+        < 0.05
+        < brightness[0].std() / brightness[0].mean()
     )
+    assert generator.render(simplex(60, 60, 3), 3.0).pixel_endmembers().max() <= 1.0501 * cube.max()
+
+
+@pytest.mark.parametrize("normalised", [False, True])
+def test_endmembers_alone_are_enough_and_the_abundances_are_kept(normalised, tmp_path):
+    real = minerals(size=40, alpha=0.1)
+    spectra = real.endmembers * (torch.tensor([[3], [9], [0.2], [1]]) if normalised else 1)
+    bare = real.replace(abundances=None, endmembers=None)
+    hf.gan.train(bare, endmembers=spectra.numpy(), epochs=1).save(tmp_path / "a.safetensors")
+    generator = hf.gan.load(tmp_path / "a.safetensors")
+    assert (
+        generator.names == real.names
+        and (generator.abundances - real.abundances).abs().mean() < 0.01
+    )
+    torch.testing.assert_close(generator.endmembers(), real.endmembers, rtol=0, atol=0.02)
+    assert hf.gan.realism(generator, bare, 1).mixed < 0.1
+
+
+def test_a_class_map_is_enough():
+    real, classes = toy_scene(3), torch.tensor([2, 0, 5, 9]).repeat_interleave(10).expand(40, 40)
+    cube = real.endmembers[[0, 1, 1, 2]].repeat_interleave(10, 0) * (
+        0.9 + 0.2 * torch.rand(40, 40, 1)
+    )
+    cube[:, 10:20] = 50  # unlabelled, and so never looked at
+    generator = hf.gan.train(hf.Scene(cube, real.mask), classes=classes.numpy(), epochs=1)
+    assert generator.names == ("class 2", "class 5", "class 9") and generator.abundances is None
+    torch.testing.assert_close(generator.endmembers(), real.endmembers, rtol=0.02, atol=0)
+    assert generator.maps(70).unique().tolist() == [0, 1]
+
+
+def test_a_large_scene_is_learned_from_tiles_that_include_its_rare_material(monkeypatch):
+    monkeypatch.setattr(examples, "_TILES", 2)
+    real = toy_scene(3, 6, 330)
+    maps = torch.eye(3)[(torch.arange(330) // 30 % 2).expand(330, 330)].clone()
+    maps[310:316, 20:26] = torch.eye(3)[2]
+    real = real.replace(cube=maps @ real.endmembers, abundances=maps)
+    assert examples.sampled(real).mask.sum() <= 5 * 64**2
+    generator = hf.gan.train(real, epochs=1)
+    torch.testing.assert_close(generator.endmembers(), real.endmembers, rtol=0.01, atol=0)
 
 
 @pytest.mark.parametrize("preset", ["default", "paper"])
@@ -108,6 +199,7 @@ def test_a_resumed_run_equals_an_unbroken_one_at_any_thread_count(
         "three bands",
         "many materials",
         "tiny",
+        "one row",
     ],
 )
 def test_awkward_scenes_train(kind, preset):
@@ -118,7 +210,9 @@ def test_awkward_scenes_train(kind, preset):
         "tiny": (2, 9, 2),
     }
     real = toy_scene(*shape.get(kind, (3, 12, 16)))
-    if kind == "holes":
+    if kind == "one row":
+        real = real.rows(slice(0, 1))
+    elif kind == "holes":
         real.cube[::3, ::2, 4] = torch.nan
     elif kind.startswith("no"):
         maps = hf.abundance.limit(real.abundances, 0.6 if kind == "no pure pixels" else 1)
@@ -127,6 +221,8 @@ def test_awkward_scenes_train(kind, preset):
     cube = generator.render(real.abundances).cube
     assert cube.isfinite().all()
     if preset == "default":
+        assert (generator.maps(40).sum(-1) - 1).abs().max() < 1e-5
+        assert generator.render(real.abundances, snr="learned").cube.isfinite().all()
         assert cube.mean() == pytest.approx(float(real.cube.nanmean()), rel=0.15)
 
 
@@ -142,10 +238,19 @@ def test_scenes_that_cannot_teach_are_refused():
     real = toy_scene()
     absent = torch.cat([real.abundances, 0 * real.abundances[..., :1]], -1)
     for changes, message in [
-        ({"abundances": None}, "no abundances"),
+        ({"abundances": None, "endmembers": None}, "no abundances"),
         ({"abundances": 2 * real.abundances}, "must sum to 1"),
         ({"abundances": absent}, "material 2 is at most 0 of any pixel"),
         ({"cube": 0 * real.cube}, "no usable pixel"),
     ]:
         with pytest.raises(ValueError, match=message):
             hf.gan.train(real.replace(**changes))
+    for given, message in [
+        ({"materials": 2, "classes": real.mask}, "only one of"),
+        ({"classes": real.abundances[..., 0]}, "whole numbers"),
+        ({"classes": ~real.mask}, "number of classes must be from 1"),
+        ({"endmembers": torch.rand(2, 11)}, r"must have shape \[materials, 12\]"),
+        ({"endmembers": torch.eye(2, 12)}, "unexplained"),
+    ]:
+        with pytest.raises(ValueError, match=message):
+            hf.gan.train(real, **given)

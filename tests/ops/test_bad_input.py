@@ -5,8 +5,9 @@ import random
 
 import pytest
 import torch
+from torch.utils._pytree import tree_map_only
 
-from helpers import random_layers, simplex
+from helpers import random_layers, random_level, random_places, random_variation, simplex
 from hsiforge.ops import render
 from replay import DEVICES
 
@@ -26,8 +27,9 @@ def calls():
         [5, 4, 19],
         [0.2, 1.0],
     )
+    level = random_level(8, 6, 3, groups=2)
     return {
-        "add_noise_": (cube, rand(2, 19), rand(2, 19), scenes, 1, 4),
+        "add_noise_": (cube, rand(2, 19), rand(2, 19), scenes, 1, 4, rand(2, 5, 7)),
         "automaton": (
             maps,
             scenes,
@@ -41,7 +43,32 @@ def calls():
             torch.tensor([[2, 6, 2, 9000, 30000], [7, 3, 1, 0, 9]]),
         ),
         "blur": (cube, rand(2, 5), 1, 5),
+        "components": (
+            maps,
+            rand(2, 5, 7, 3),
+            scenes,
+            list(random_variation(3, 5)),
+            1,
+            1.0,
+            0.2,
+            1.0,
+            4,
+            rand(2, 3),
+        ),
+        "confine_": (2 * rand(9, 3, 19) - 0.5, simplex(9, 3), 1.0),
         "draw": (scenes, 1, 16, 70, 2, 0.5, 3, rand(2)),
+        "expand": (
+            rand(2, 5, 7, 6),
+            rand(6, 32),
+            19,
+            2.0,
+            rand(2, 19),
+            rand(2, 19),
+            rand(2, 5, 7),
+            scenes,
+            1,
+            4,
+        ),
         "hapke": (cube, terms, 1981, True, False),
         "hapke_gradient": (cube, terms, rand(2, 5, 7, 19), 2002, False, True),
         "hapke_mix": (maps, spectra, terms, 1981, True),
@@ -55,6 +82,21 @@ def calls():
         "mix_transposed": (cube, spectra),
         "moments": (rand(40, 19), rand(19), 1.0),
         "nmf_": (rand(40, 16), rand(3, 16), simplex(40, 3), 9.0, 0.1),
+        "paint_layout": (level.shares, random_places(8, 6, 2, 9, 9), rand(2, 3), [1, 2], [7, 5]),
+        "refine_layout": (
+            *(
+                list(level),
+                random_places(8, 3, 2, 7, 7),
+                rand(2),
+                scenes,
+                1,
+                2,
+                3,
+                [1, 2],
+                [11, 12],
+            ),
+            *(torch.randint(20_000, (2, 3)), [90_000, 6, 24]),
+        ),
         "render": (
             maps,
             rand(2, 5, 7, 3),
@@ -74,9 +116,9 @@ def calls():
 
 def spoiled(value, others, choose):
     if isinstance(value, list):
-        return choose(
-            [value[:-1], [*value, value[0]], [spoiled(value[0], others, choose), *value[1:]]]
-        )
+        at = choose(range(len(value)))
+        changed = [*value[:at], spoiled(value[at], others, choose), *value[at + 1 :]]
+        return choose([value[:-1], [*value, value[0]], *[changed] * (len(value) // 2 or 1)])
     if isinstance(value, bool) or value is None:
         return not value if value is not None else choose(others)
     if isinstance(value, int):
@@ -84,7 +126,9 @@ def spoiled(value, others, choose):
     if isinstance(value, float):
         return choose([-1.0, 0.0, 1e30, torch.nan, torch.inf])
     extremes = (
-        [torch.nan, torch.inf, -torch.inf, -1, 1e38] if value.is_floating_point() else [-1, 2**62]
+        [torch.nan, torch.inf, -torch.inf, -1, 1e38]
+        if value.is_floating_point()
+        else [-1, torch.iinfo(value.dtype).max // 2 + 1]
     )
     changes = [
         *[lambda: value.where(torch.rand(value.shape) < 0.7, choose(extremes))] * 3,
@@ -126,9 +170,7 @@ def test_wrong_arguments_never_crash(device, request, name):
     )
 
     def call(arguments):
-        return op(
-            *(each.to(device) if isinstance(each, torch.Tensor) else each for each in arguments)
-        )
+        return op(*tree_map_only(torch.Tensor, lambda each: each.to(device), arguments))
 
     def fresh():
         return [each.clone() if isinstance(each, torch.Tensor) else each for each in valid]

@@ -103,7 +103,7 @@ def test_a_pixels_code_is_truncated_normal_with_or_without_texture(truncation, t
 
 @pytest.mark.parametrize("dim", [1, 2])
 def test_texture_has_the_correlation_that_its_fit_assumes(dim):
-    from hsiforge.gan.texture import REACH
+    from hsiforge.gan.learning.texture import REACH
 
     texture = render.pack_texture(
         torch.tensor([[8.0, 3.0]]), torch.tensor([[[0.9] * 4, [0.0] * 4]])

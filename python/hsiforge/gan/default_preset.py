@@ -19,7 +19,7 @@ from hsiforge.gan.rendering import Controls, Draws
 from hsiforge.ops.components import CODES, COMPONENTS, CONTEXT, HIDDEN, LATTICES, Variation
 from hsiforge.ops.render import lattice_steps
 
-ENOUGH_PIXELS = 30  # pure ones, for a material to keep all of its variability
+ENOUGH_PIXELS = 20  # pure ones, for a material to keep all of its variability
 _LEAST_TRUST = 0.1
 _HEADROOM = 1.05  # of the ceiling over the brightest real value
 _BATCH = 384

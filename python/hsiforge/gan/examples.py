@@ -29,9 +29,7 @@ def with_truth(
     seed: int,
 ) -> tuple[Scene, bool]:
     """The scene with abundances, and whether they were estimated."""
-    if not isinstance(real, Scene):
-        raise TypeError(f"real must be a Scene, as from read_scene, not {type(real).__name__}")
-    checks.shape("cube", real.cube, "height", "width", "bands")
+    _check_scene(real)
     if sum(each is not None for each in (materials, endmembers, classes)) > 1:
         raise ValueError("give only one of materials, endmembers and classes")
     if materials is not None:
@@ -42,6 +40,15 @@ def with_truth(
         return real, False
     spectra = as_tensor("endmembers", real.endmembers if endmembers is None else endmembers)
     return _with_endmembers(real, spectra.detach().to(real.cube.device)), True
+
+
+def with_kept_abundances(real: Scene, kept: Tensor | None) -> Scene:
+    """The scene, with the abundances that training estimated if it has none."""
+    _check_scene(real)
+    if real.abundances is not None or kept is None:
+        return real
+    checks.shape("the real cube", real.cube, *kept.shape[:2], "bands")
+    return real.replace(abundances=kept.to(real.cube.device))
 
 
 def usable(real: Scene) -> Tensor:
@@ -93,6 +100,12 @@ def sampled(real: Scene) -> Scene:
     return Scene(
         column(real.cube), mask, column(maps), wavelengths=real.wavelengths, names=real.names
     )
+
+
+def _check_scene(real: Scene) -> None:
+    if not isinstance(real, Scene):
+        raise TypeError(f"real must be a Scene, as from read_scene, not {type(real).__name__}")
+    checks.shape("cube", real.cube, "height", "width", "bands")
 
 
 def _with_classes(real: Scene, classes: Tensor) -> Scene:

@@ -42,12 +42,10 @@ class Pixels(NamedTuple):
 
     @classmethod
     def of(cls, real: Scene) -> "Pixels":
-        if not isinstance(real, Scene):
-            raise TypeError(f"real must be a Scene, as from read_scene, not {type(real).__name__}")
         if real.abundances is None:
             raise ValueError(
                 "the real scene has no abundances; give their file as the truth, "
-                "or a number of materials to estimate them"
+                "or endmembers or a number of materials to estimate them"
             )
         cube, abundances = real.cube.detach().cpu(), real.abundances.detach().cpu()
         checks.shape("cube", cube, "height", "width", "bands")

@@ -1,16 +1,24 @@
-"""How close a generator's scenes are to the real one, on the real one's own abundances."""
+"""How close a generator's scenes are to the real one: its spectra on the real abundances, and its own maps."""
 
+import math
 from dataclasses import dataclass
 from typing import Any
 
 import torch
+from torch import Tensor
 
 from hsiforge import runtime
 from hsiforge.core import checks
 from hsiforge.core.scene import Scene
+from hsiforge.gan import examples, telling_apart
 from hsiforge.gan.generator import Generator
 from hsiforge.gan.measures import Moments, TextureMeter, distance, mean_angle
 from hsiforge.gan.model import PURE, Pixels
+
+_MAPS = 32
+_MAP_SIDE = 256
+_CORNER = 96  # of each map, in which copies are sought
+_SHOWN = 2
 
 
 @dataclass(frozen=True)
@@ -23,23 +31,38 @@ class MaterialRealism:
     distance: float
     real_angle: float
     endmember_angle: float  # of the generator's samples
+    variability_kept: float  # below 1 where there were too few such pixels to learn from
+    real_proportion: float
+    proportion: float  # in new maps
 
 
 @dataclass(frozen=True)
 class Realism:
+    """docs/realism.md defines the measures. One that cannot be had is NaN."""
+
     pure: float  # the mean of the materials' distances
     mixed: float
     real_texture: float
     texture: float
+    pixel_accuracy: float
+    patch_accuracy: float
+    copied: float
     materials: list[MaterialRealism]
-    example: Scene
+    example: Scene  # on the real abundances, or on some tiles of a large scene's
+    generated: list[Scene]  # on new maps, if the generator has a layout
 
 
 @runtime.isolated
 def realism(generator: Generator, real: Scene, seeds: int = 8, **settings: Any) -> Realism:
-    """Compares `real` with renders on its abundances, pooled over seeds. `settings` go to render."""
-    pixels = Pixels.of(real)
+    """Compares `real` with renders on its abundances, pooled over seeds, and with new maps.
+
+    A scene with no abundances takes those that the generator kept. `settings` go to render; any
+    learned noise is on unless they say otherwise.
+    """
+    real = examples.with_kept_abundances(real, generator.abundances)
+    pixels = Pixels.of(examples.sampled(real))
     checks.shape("the real cube", real.cube, "height", "width", generator.bands)
+    settings = {"snr": "learned" if generator.noise else None, **settings}
     pure = (pixels.abundances > PURE).T
     classes = [*pure, ~pure.any(0)]
     measure_texture, textures = TextureMeter(pixels), []
@@ -52,6 +75,9 @@ def realism(generator: Generator, real: Scene, seeds: int = 8, **settings: Any) 
         for moments, members in zip(made, classes, strict=True):
             moments.add(spectra[members])
 
+    maps, proportions = _new_maps(generator)
+    corners = [own[:_CORNER, :_CORNER] for own in maps]
+    real_proportions = examples.known_abundances(real).nanmean((0, 1))
     controls = settings.get("truncation"), settings.get("min_purity")
     endmembers = generator.endmembers(*controls).double()
     materials = [
@@ -62,6 +88,9 @@ def realism(generator: Generator, real: Scene, seeds: int = 8, **settings: Any) 
             distance(found[m], made[m]),
             mean_angle(pixels.spectra[pure[m]], endmembers[m]),
             mean_angle(generator.sample(m, 4096, *controls).double(), endmembers[m]),
+            generator.variability_kept[m],
+            float(real_proportions[m]),
+            float(proportions[m]),
         )
         for m, name in enumerate(generator.names)
     ]
@@ -72,6 +101,21 @@ def realism(generator: Generator, real: Scene, seeds: int = 8, **settings: Any) 
         mixed=distance(found[-1], made[-1]),
         real_texture=measure_texture(pixels.spectra),
         texture=sum(textures) / seeds,
+        pixel_accuracy=telling_apart.pixel_accuracy(pixels.spectra, spectra, pixels.mask),
+        patch_accuracy=telling_apart.patch_accuracy(pixels.maps(), maps) if maps else math.nan,
+        copied=telling_apart.copied_share(pixels.maps(), corners) if maps else math.nan,
         materials=materials,
         example=example,
+        generated=[
+            generator.render(own, **{**settings, "scene": at})
+            for at, own in enumerate(maps[:_SHOWN])
+        ],
     )
+
+
+def _new_maps(generator: Generator) -> tuple[list[Tensor], Tensor]:
+    """And their mean proportions."""
+    if generator.layout is None:
+        return [], torch.full([generator.materials], math.nan)
+    maps = [generator.maps(_MAP_SIDE, scene=scene) for scene in range(_MAPS)]
+    return maps, torch.stack([each.mean((0, 1)) for each in maps]).mean(0)

@@ -12,7 +12,7 @@ from hsiforge.ops.memory import new_output
 from hsiforge.ops.registration import define
 
 CODES = 4
-LATTICES = 4
+LATTICES = 5
 HIDDEN = 32
 CONTEXT = 8
 TAIL = 24

@@ -1,12 +1,14 @@
 """A real scene beside a generator's."""
 
+import math
 from collections.abc import Mapping
 
-from matplotlib.figure import Figure
+from matplotlib.figure import Figure, SubFigure
 
 from hsiforge import runtime
 from hsiforge.core.scene import Scene
 from hsiforge.gan import Realism
+from hsiforge.gan.realism import MaterialRealism
 from hsiforge.plot.colour import colour_bands, literal, rgb, show_image, spectral_axis
 
 _PER_ROW = 4
@@ -14,26 +16,19 @@ _PER_ROW = 4
 
 @runtime.isolated
 def realism_figure(real: Scene, results: Mapping[str, Realism]) -> Figure:
-    """Pictures at one exposure, and each material's mean and spread, for each named result."""
+    """Pictures at one exposure and one scale, and each material's mean and spread, for each named result."""
     first = next(iter(results.values()))
     columns = min(_PER_ROW, len(first.materials))
     rows = -(-len(first.materials) // columns)
-    figure = Figure(figsize=(12, 4.6 + 2.8 * rows), layout="constrained")
-    parts = figure.add_gridspec(2, 1, height_ratios=[4.4, 2.8 * rows + 0.3])
+    figure = Figure(figsize=(12, 5.0 + 2.8 * rows), layout="constrained")
+    parts = figure.add_gridspec(2, 1, height_ratios=[4.8, 2.8 * rows + 0.3])
     top, bottom = figure.add_subfigure(parts[0]), figure.add_subfigure(parts[1])
-    top.suptitle(" ", fontsize=4)  # or the two-line titles touch the edge
-    pictures = top.subplots(1, 1 + len(results))
-    show_image(
-        pictures[0], rgb(real), f"real, {colour_bands(real)[1]}\ntexture {first.real_texture:z.2f}"
-    )
-    for axes, (name, result) in zip(pictures[1:], results.items(), strict=True):
-        figures = f"distance {result.pure:.2f} pure, {result.mixed:.2f} mixed; texture {result.texture:z.2f}"
-        show_image(axes, rgb(result.example, like=real), f"{name}\n{figures}")
+    _show_scenes(top, real, results)
 
     places, bands, label = spectral_axis(real)
     grid = bottom.subplots(rows, columns, squeeze=False).ravel()
     for index, (axes, material) in enumerate(zip(grid, first.materials, strict=False)):
-        axes.set(title=literal(f"{material.name} ({material.real.count} pixels)"), xlabel=label)
+        axes.set(title=literal(_title(material)), xlabel=label)
         sets = {
             "real": material.real,
             **{name: r.materials[index].synthetic for name, r in results.items()},
@@ -52,3 +47,43 @@ def realism_figure(real: Scene, results: Mapping[str, Realism]) -> Figure:
     grid[0].legend(frameon=False, fontsize="small")
     bottom.suptitle("mean and standard deviation of the pixels above 0.8")
     return figure
+
+
+def _show_scenes(figure: SubFigure, real: Scene, results: Mapping[str, Realism]) -> None:
+    pictures = [(rgb(real), f"real, {colour_bands(real)[1]}")]
+    for name, result in results.items():
+        new = result.generated[: 1 if len(results) > 1 else None]
+        pictures += [(rgb(scene, like=real), f"{name}: a new scene") for scene in new] or [
+            (rgb(result.example, like=real), f"{name}: on the real abundances")
+        ]
+    # A real scene much larger than the others is cropped, since all share one scale.
+    most = 2 * max(max(picture.shape[:2]) for picture, _ in pictures[1:])
+    pictures = [(picture[:most, :most], title) for picture, title in pictures]
+    widths = [picture.shape[1] for picture, _ in pictures]
+    for axes, (picture, title) in zip(
+        figure.subplots(1, len(widths), width_ratios=widths), pictures, strict=True
+    ):
+        show_image(axes, picture, title)
+    lines = [f"{name}: {_figures(result)}" for name, result in results.items()]
+    figure.supxlabel(literal("\n".join(lines)), fontsize="medium")
+
+
+def _figures(result: Realism) -> str:
+    told = {"pixels": result.pixel_accuracy, "patches": result.patch_accuracy}
+    known = ", ".join(
+        f"{name} {value:.0%}" for name, value in told.items() if not math.isnan(value)
+    )
+    parts = [
+        known and f"told from real ones: {known} (chance is 50%)",
+        not math.isnan(result.copied) and f"copied {result.copied:.0%}",
+        f"distance {result.pure:.2f} pure, {result.mixed:.2f} mixed",
+        f"texture {result.texture:z.2f} (real {result.real_texture:z.2f})",
+    ]
+    return "; ".join(part for part in parts if part)
+
+
+def _title(material: MaterialRealism) -> str:
+    count = f"{material.name} ({material.real.count} pixels)"
+    if material.variability_kept < 1:
+        return f"{count}\ntoo few: {material.variability_kept:.0%} of its variability"
+    return count

@@ -75,6 +75,8 @@ def mixture_of(clusters: Clusters, residuals: Residuals) -> tuple[Mixture, Tenso
     axes = (unit @ axes).mT
     kept = _water_filled(sizes.flip(1) - 1)
     tail = axes.flip(1)[:, :TAIL] * kept.sqrt()[..., None]
+    # The first normals are textured, so they should point alike in neighbouring modes.
+    tail = tail * torch.where((tail * tail[clusters.sizes.argmax()]).sum(2, True) < 0, -1, 1)
     excess = tail.mT @ tail + noise - open_part
     maps = torch.cat([centres[:, None, CONTEXT:], slopes, tail], 1)
     return Mixture(odds, gates, maps), excess[:, :-1, :-1]

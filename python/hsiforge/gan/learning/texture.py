@@ -12,7 +12,7 @@ from hsiforge.gan.measures import TextureMeter, lag_sums
 from hsiforge.gan.model import Pixels
 from hsiforge.gan.modes import Modes
 
-SPACINGS = (2.0, 4.5, 10.0, 24.0)  # pixels
+SPACINGS = (2.0, 4.5, 10.0, 24.0, 5.0)  # pixels; the last is for the modes and not the codes
 REACH = 0.78  # a lattice's correlation is close to exp(-(lag / (reach * spacing))²)
 LAGS = (1, 2, 3, 4, 6, 8, 12, 16)
 _PRIOR_PAIRS = 5.0  # of uncorrelated pixels, which keep a rare material's estimate modest
@@ -43,9 +43,9 @@ def closest_variances(targets: Tensor) -> Tensor:
     from scipy.optimize import nnls
 
     lags = np.array(LAGS, float)[:, None]
-    curves = np.exp(-((lags / (REACH * np.array(SPACINGS))) ** 2)) / lags
+    curves = np.exp(-((lags / (REACH * np.array(SPACINGS[:-1]))) ** 2)) / lags
     # The last column is the white part, and the heavy last row makes the parts sum to 1.
-    system = np.vstack([np.pad(curves, [(0, 0), (0, 1)]), np.full(len(SPACINGS) + 1, 100.0)])
+    system = np.vstack([np.pad(curves, [(0, 0), (0, 1)]), np.full(len(SPACINGS), 100.0)])
     parts = np.array(
         [nnls(system, np.append(own / lags[:, 0], 100))[0] for own in targets.flatten(0, 1).numpy()]
     )
@@ -59,19 +59,29 @@ def fit(generator: Generator, pixels: Pixels, codes: Tensor) -> Generator:
     assert isinstance(spectra, Modes)
     if not (wanted := measure(pixels.spectra)) > 0.02:  # white, or too small a scene to tell
         return generator
-    # The network, the modes and the noise lose some correlation, so the codes need more than the
-    # scene shows. Bisection finds the power of their correlations that makes up for it.
-    found, low, high = correlations(pixels, codes), -4.0, 2.0
+    # The network and the noise lose some correlation, and the modes have none of their own. Bisection
+    # finds how much more than the scene shows makes up for that.
+    found, low, high = correlations(pixels, codes), -1.0, 1.0
     maps, tried = pixels.maps(), []
     seeds = _SEEDS[: math.ceil(30_000 / len(codes))]
     for _ in range(_ROUNDS):
         middle = (low + high) / 2
-        variation = spectra.variation._replace(variance=closest_variances(found ** (2**middle)))
+        of_codes = closest_variances(_boosted(found, middle))
+        of_modes = torch.full_like(of_codes[:, :1], min(max(0.6 + middle, 0), 0.95))
+        variation = spectra.variation._replace(variance=torch.cat([of_codes, of_modes], 1))
         candidate = dataclasses.replace(
             generator, spectra=dataclasses.replace(spectra, variation=variation)
         )
         cubes = (candidate.render(maps, seed=seed, snr="learned").cube for seed in seeds)
         excess = sum(measure(cube[pixels.mask].double()) for cube in cubes) / len(seeds) - wanted
         tried.append((abs(excess), candidate))
-        low, high = (middle, high) if excess > 0 else (low, middle)
+        low, high = (low, middle) if excess > 0 else (middle, high)
     return min(tried, key=lambda pair: pair[0])[1]
+
+
+def _boosted(correlations: Tensor, boost: float) -> Tensor:
+    """From none at -1 to nearly whole at 1, where only the short lags gain."""
+    if boost < 0:
+        return correlations * (1 + boost)
+    near = torch.exp(-((torch.tensor(LAGS) / (REACH * SPACINGS[1])) ** 2))
+    return correlations + boost * (1 - correlations) * near
