@@ -77,6 +77,8 @@ def components(model, abundances, scale, seed, scene, spread, impurity, texture)
         spread * (1 - abundances**4 @ (1 - model.trust))[:, None],
         impurity * torch.special.ndtr(white[:, :1]),
     )
+    change, mean = found @ model.brightness[:32, None], weights @ model.brightness[32:, None]
+    size = torch.where(size * change < -0.95 * mean, -0.95 * mean / change, size)
     rows = torch.cat([size * found[:, :-1], weights + impurities * (weights @ model.drift)], 1)
     results = rows, found[:, -1].clamp(-3, 3).exp(), torch.cat([size, size * codes, impurities], 1)
     return [each.unflatten(0, (height, width)) for each in results]

@@ -56,6 +56,7 @@ def random_variation(materials, modes):
     tables["steps"] = lattice_steps(1 + 20 * torch.rand(5)).float()
     tables["variance"] = 0.24 * torch.rand(shapes["variance"])
     tables["trust"], tables["maps"] = torch.rand(materials), 0.2 * tables["maps"]
+    tables["brightness"] = tables["brightness"].abs()
     return Variation(**tables | {"counts": torch.randint(1, modes + 1, [materials])})
 
 

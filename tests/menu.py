@@ -19,7 +19,12 @@ NOISY = {"snr": 30, "blur": 1.5, "stripes": 0.01, "dead_bands": 2, "photon_fract
 LOW_SUN = {"sun_zenith": 70, "view_zenith": 20}
 MENU = {
     "learned": {"endmembers": {"generator": "jasper"}, "sensor": {"snr": 30}},
-    "as learned": {"endmembers": {"generator": "urban"}},
+    "as learned": {"endmembers": {"generator": "jasper"}},
+    "plain mixtures": {"endmembers": {"generator": "samson", "scale": False}},
+    "networks": {
+        "endmembers": {"generator": RELEASED / "generator.safetensors"},
+        "sensor": {"snr": 30},
+    },
     "learned, then changed": {
         "abundances": {"proportions": [1, 0, 2], "feature_size": 0.6},
         "endmembers": {"generator": "samson", "min_purity": 0.8},

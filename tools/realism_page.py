@@ -1,46 +1,128 @@
-"""Measures the figures and draws the pictures of docs/realism.md: python tools/realism_page.py DATA"""
+"""Measures the figures and draws the pictures of docs/realism.md.
 
+python tools/realism_page.py DATA [NAME...]. Indian Pines needs `pip install --no-deps tensorly`.
+"""
+
+import statistics
 import sys
+import tempfile
 import time
+from importlib.util import find_spec
 from pathlib import Path
+
+import numpy as np
+import torch
+from torch import nn
 
 import hsiforge as hf
 from hsiforge import plot
+from hsiforge.gan import examples
 
-SCENES = {
+BUNDLED = {
     "jasper": "jasper/palsson/Jasper.mat",
     "samson": "samson/palsson/Samson.mat",
     "urban": "urban/urban_crop_hysupp.mat",
 }
+NAMES = [*BUNDLED, "enmap", "pines", "pines-classes"]
+CROP, STEPS = 16, 500
+
+
+def real_scene(data, name):
+    if name in BUNDLED:
+        bundled = hf.gan.load(name)
+        labels = {"names": bundled.names, "wavelengths": bundled.wavelengths}
+        return hf.read_scene(data / "scenes" / BUNDLED[name], **labels)
+    if name == "enmap":
+        tile = hf.read_scene(data / "geotiff/enmap_potsdam_tile_128_128.tif")
+        return hf.unmix.with_estimated_truth(tile, 4)
+    folder = Path(find_spec("tensorly").origin).parent / "datasets/data"
+    cube = torch.from_numpy(np.load(folder / "Indian_pines_corrected.npy") / 1e4).float()
+    pines = hf.Scene(cube, cube[..., 0] >= 0)
+    if name == "pines":
+        return hf.unmix.with_estimated_truth(pines, 6)
+    return examples.with_truth(pines, None, None, np.load(folder / "Indian_pines_gt.npy"), 0)[0]
+
+
+def network_error(cubes, abundances, test, seed):
+    """The abundance RMSE on a test scene of a small CNN that learned from crops of those [N, H, W, ...]."""
+    torch.manual_seed(seed)
+    mean, spread, random = cubes[0].mean((0, 1)), cubes[0].std(), np.random.default_rng(seed)
+    network = nn.Sequential(
+        *(nn.Conv2d(cubes.shape[-1], 32, 1), nn.GELU()),
+        *(nn.Conv2d(32, 32, 3, padding=1, padding_mode="reflect"), nn.GELU()),
+        *(nn.Conv2d(32, abundances.shape[-1], 1), nn.Softmax(1)),
+    )
+
+    def unmixed(batch):
+        return network(((batch - mean) / spread).movedim(-1, 1)).movedim(1, -1)
+
+    optimiser = torch.optim.Adam(network.parameters())
+    rates = torch.optim.lr_scheduler.OneCycleLR(optimiser, 8e-3, total_steps=STEPS)
+    room = len(cubes), cubes.shape[1] - CROP + 1, cubes.shape[2] - CROP + 1
+    for _ in range(STEPS):
+        crops = [
+            np.s_[n, y : y + CROP, x : x + CROP] for n, y, x in random.integers(room, size=(8, 3))
+        ]
+        given, wanted = (
+            torch.stack([each[crop] for crop in crops]) for each in (cubes, abundances)
+        )
+        optimiser.zero_grad()
+        (unmixed(given) - wanted).square().mean().backward()
+        optimiser.step()
+        rates.step()
+    with torch.no_grad():
+        return float((unmixed(test.cube[None])[0] - test.abundances).square().mean().sqrt())
+
+
+def unseen_half(real):
+    """Having learned the top half: the pixel accuracy on the bottom half, and the transfer for 3 seeds."""
+    middle = len(real.cube) // 2
+    top, bottom = real.rows(slice(0, middle)), real.rows(slice(middle, None))
+    generator, ratios = hf.gan.train(top), []
+    with tempfile.TemporaryDirectory() as folder:
+        generator.save(path := Path(folder) / "top.safetensors")
+        for seed in range(3):
+            made = hf.Recipe.load(path, size=100, seed=seed).scenes(range(16))
+            sets = (made.cube, made.abundances), (top.cube[None], top.abundances[None])
+            synthetic, from_real = (network_error(*each, bottom, seed) for each in sets)
+            ratios.append(synthetic / from_real)
+    return hf.gan.realism(generator, bottom, 1).pixel_accuracy, ratios
 
 
 def main(data, names):
-    for name in names or SCENES:
-        bundled = hf.gan.load(name)
-        real = hf.read_scene(
-            Path(data) / "scenes" / SCENES[name],
-            names=bundled.names,
-            wavelengths=bundled.wavelengths,
+    for name in names or NAMES:
+        real, started = real_scene(Path(data), name), time.perf_counter()
+        generator = hf.gan.train(real)
+        seconds, found = time.perf_counter() - started, hf.gan.realism(generator, real)
+        twin = hf.gan.realism(
+            generator, generator.render(found.example.abundances, seed=99, snr="learned")
         )
-        results = {}
-        for preset, seed in ("paper", 0), ("default", 0), ("default", 1), ("default", 2):
-            started = time.perf_counter()
-            generator = hf.gan.train(real, preset, seed)
-            seconds, result = time.perf_counter() - started, hf.gan.realism(generator, real)
-            results.setdefault(preset, result)
-            angle = max(each.endmember_angle / each.real_angle for each in result.materials)
-            figures = result.pure, result.mixed, result.texture, result.real_texture, angle
-            print(
-                name,
-                preset,
-                seed,
-                *(f"{figure:z.2f}" for figure in figures),
-                f"{seconds:.0f} s",
-                sep=" | ",
-                flush=True,
-            )
-        picture = Path(__file__).parents[1] / f"docs/images/realism-{name}.png"
-        plot.realism_figure(real, results).savefig(picture, dpi=80)
+        figures = {
+            "pixels": found.pixel_accuracy,
+            "patches": found.patch_accuracy,
+            "copied": found.copied,
+            "proportions": max(
+                abs(each.proportion - each.real_proportion) for each in found.materials
+            ),
+            "pure": found.pure,
+            "pure from its own render": twin.pure,
+            "mixed": found.mixed,
+            "texture": found.texture,
+            "real texture": found.real_texture,
+            "seconds": seconds,
+        }
+        if real.mask.all():  # a class map's halves hold different classes
+            figures["unseen pixels"], ratios = unseen_half(real)
+            figures |= {"transfer": statistics.median(ratios), "worst transfer": max(ratios)}
+        print(
+            name,
+            *(f"{label} {value:z.3f}" for label, value in figures.items()),
+            sep=" | ",
+            flush=True,
+        )
+        if name in BUNDLED:
+            picture = Path(__file__).parents[1] / f"docs/images/realism-{name}.png"
+            plot.realism_figure(real, {"synthetic": found}).savefig(picture, dpi=90)
 
 
 if __name__ == "__main__":

@@ -53,15 +53,18 @@ HD Row load_row(const float* from) {
   const auto slot = [=](int i) { return lane[i * kWide]; };
   const Row found = components_of<Row>(
       args, pixel, leader, [](const float* from) { return load_row(from); }, slot);
+  V changes{};
+  UNROLL for (int v = 0; v < kVectors; ++v) changes +=
+      found.parts[v] * load<V>(args.model.brightness + v * kWide);
+  const float size = size_of(args, pixel, slot(kSizeSlot), sum_lanes(changes));
   float* row = args.rows + pixel * (kComponents - 1 + materials);
-  UNROLL for (int v = 0; v < kVectors; ++v)
-      store(row + v * kWide, slot(kSizeSlot) * found.parts[v]);
+  UNROLL for (int v = 0; v < kVectors; ++v) store(row + v * kWide, size * found.parts[v]);
   for (int m = 0; m < materials; ++m) {
     row[kComponents - 1 + m] = weight_of(args, pixel, m, slot(kImpuritySlot));
   }
   args.gain[pixel] = gain_of(found.parts[kVectors - 1][kWide - 1]);
   UNROLL for (int i = 0; i < kCodes + 2; ++i) args.codes[pixel * (kCodes + 2) + i] =
-      code_of(i, slot);
+      code_of(i, size, slot);
 }
 
 }  // namespace

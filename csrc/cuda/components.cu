@@ -27,15 +27,17 @@ KERNEL components_kernel(const __grid_constant__ ComponentsArgs args) {
       const auto slot = [&](int i) { return slots[i][base + at]; };
       const float found = components_of<float>(
           args, pixel, leaders[base + at], [=](const float* from) { return from[lane]; }, slot);
+      const float change = sum_over_threads(found * args.model.brightness[lane], kWarp);
+      const float size = size_of(args, pixel, slot(kSizeSlot), change);
       float* row = args.rows + pixel * (kComponents - 1 + materials);
       if (lane < kComponents - 1) {
-        row[lane] = slot(kSizeSlot) * found;
+        row[lane] = size * found;
       } else {
         args.gain[pixel] = gain_of(found);
       }
       if (lane < materials)
         row[kComponents - 1 + lane] = weight_of(args, pixel, lane, slot(kImpuritySlot));
-      if (lane < kCodes + 2) args.codes[pixel * (kCodes + 2) + lane] = code_of(lane, slot);
+      if (lane < kCodes + 2) args.codes[pixel * (kCodes + 2) + lane] = code_of(lane, size, slot);
     }
     __syncwarp();
   }

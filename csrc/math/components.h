@@ -33,13 +33,15 @@ struct Variation {
   const float* loadings;  // [materials, 1 + kCodes, kComponents]
   const float* trust;     // [materials]: the part of its variation that a pure pixel keeps
   const float* drift;     // [materials, materials]: of the weights, for each unit of impurity
-  const i64* counts;      // [materials]: how many of its modes are in use
-  const float* odds;      // [materials, modes]: the logarithm of a mode's weighted peak density
-  const float* gates;     // [materials, modes, 1 + kContext, kContext], upper triangular: whitens
-  const float* maps;      // [materials, modes, 1 + kContext + kTail, kComponents]
+  const float*
+      brightness;      // [kComponents + materials]: of each component, 0, and each mean spectrum
+  const i64* counts;   // [materials]: how many of its modes are in use
+  const float* odds;   // [materials, modes]: the logarithm of a mode's weighted peak density
+  const float* gates;  // [materials, modes, 1 + kContext, kContext], upper triangular: whitens
+  const float* maps;   // [materials, modes, 1 + kContext + kTail, kComponents]
   i64 materials, modes;
-  ARGUMENTS(steps, variance, first, second, third, measures, loadings, trust, drift, counts, odds,
-            gates, maps, materials, modes)
+  ARGUMENTS(steps, variance, first, second, third, measures, loadings, trust, drift, brightness,
+            counts, odds, gates, maps, materials, modes)
 };
 
 struct ComponentsArgs {
@@ -287,6 +289,19 @@ HD Part components_of(const ComponentsArgs& args, i64 pixel, int leader, Load pa
   return sum;
 }
 
+// The factor on a pixel's components, which together brighten it by `change`. It is cut short where
+// they would leave the pixel nearly black.
+HD float size_of(const ComponentsArgs& args, i64 pixel, float size, float change) {
+  constexpr float kMostDimming = 0.95f;
+  float mean = 0;
+  for (int m = 0; m < args.model.materials; ++m) {
+    mean +=
+        weight_at(args, pixel * args.model.materials + m) * args.model.brightness[kComponents + m];
+  }
+  const float most = kMostDimming * greater(mean, 0.0f);
+  return size * change < -most ? most / -change : size;
+}
+
 HD float gain_of(float logarithm) { return exp(clamp(logarithm, -3.0f, 3.0f)); }
 
 // The weight of a material's mean spectrum. An impure material holds some of its usual neighbours.
@@ -301,10 +316,8 @@ HD float weight_of(const ComponentsArgs& args, i64 pixel, int material, float im
 
 // Entry i of what is written to `codes`.
 template <class Slots>
-HD float code_of(int i, Slots slot) {
-  return i == 0        ? slot(kSizeSlot)
-         : i <= kCodes ? slot(kSizeSlot) * slot(i - 1)
-                       : slot(kImpuritySlot);
+HD float code_of(int i, float size, Slots slot) {
+  return i == 0 ? size : i <= kCodes ? size * slot(i - 1) : slot(kImpuritySlot);
 }
 
 }  // namespace hsiforge::BACKEND

@@ -16,7 +16,7 @@ import zarr
 
 import hsiforge as hf
 from helpers import contents, samson, together
-from hsiforge.ops import render
+from hsiforge.gan import modes
 
 
 @pytest.mark.parametrize("overwrite", [False, True])
@@ -114,8 +114,10 @@ def test_a_writer_stops_when_its_archive_is_overwritten(path, monkeypatch):
 def test_truth_that_is_made_again_must_still_fit_the_cube(path, monkeypatch, dtype, rows):
     scene = hf.write_archive(samson(), path, 2, dtype=dtype).read(1, rows)
     assert torch.equal(scene.pixel_endmembers(), samson().scene(1).rows(rows).pixel_endmembers())
-    op = render.render
-    monkeypatch.setattr(render, "render", lambda *given: op(*given[:8], given[8] + 1, *given[9:]))
+    op = modes.components
+    monkeypatch.setattr(
+        modes, "components", lambda *given: op(*given[:4], given[4] + 1, *given[5:])
+    )
     with pytest.raises(ValueError, match="no longer gives scene 1"):
         scene.pixel_endmembers()
     with pytest.raises(FileExistsError, match="scenes differ"):

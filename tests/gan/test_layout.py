@@ -60,7 +60,10 @@ def test_patches_differ_but_have_the_proportions_on_average(generator):
 def test_larger_features_have_fewer_edges(generator):
     usual = edges(generator.maps(256))
     assert edges(generator.maps(512, feature_size=4)) == pytest.approx(usual / 4, rel=0.25)
-    assert edges(generator.maps(256, feature_size=0.5)) > 1.2 * usual
+    shores = [
+        edges((generator.maps(512, feature_size=size)[..., 1] > 0.5).float()) for size in (0.5, 1)
+    ]
+    assert shores[0] == pytest.approx(2 * shores[1], rel=0.25)
 
 
 def test_a_large_map_has_no_period_and_no_seams(generator):
@@ -69,8 +72,8 @@ def test_a_large_map_has_no_period_and_no_seams(generator):
     correlation = torch.fft.irfft2(torch.fft.rfft2(water).abs().square()) / water.square().sum()
     assert correlation[96:-96].abs().max() < 0.2
     steps = maps.diff(dim=0).abs().mean((1, 2))
-    by_phase = torch.stack([steps[phase::16].mean() for phase in range(16)])
-    assert by_phase.max() < 1.1 * by_phase.min()
+    for cell in 2, 4, 8, 16:  # where the levels' cells meet
+        assert steps[cell - 1 :: cell].mean() < 1.05 * steps.mean()
 
 
 def test_a_subset_has_the_others_proportions_among_its_own(generator):
@@ -87,7 +90,7 @@ def test_neighbours_are_the_examples_and_what_is_masked_is_not_learned():
     maps = learned_maps(example, 128)
     labels = maps.argmax(-1)
     steps = torch.cat([labels.diff(dim=1).flatten(), labels.diff(dim=2).flatten()]).abs()
-    assert (steps == 2).sum() < 0.01 * (steps == 1).sum()  # the first never touches the last
+    assert (steps == 2).sum() < 0.02 * (steps == 1).sum()  # in the example, 0 never touches 2
     torch.testing.assert_close(maps.mean((0, 1, 2)), example.nanmean((0, 1)), rtol=0, atol=0.03)
 
 

@@ -66,7 +66,7 @@ def test_the_classifiers_are_at_chance_on_twins_and_sure_of_strangers():
     assert (
         telling_apart.pixel_accuracy(first, second + 0.002 * torch.randn_like(second), mask) > 0.95
     )
-    white = [simplex(60, 60, 3) for _ in range(4)]
+    white = [simplex(160, 160, 3) for _ in range(4)]
     assert telling_apart.patch_accuracy(white[0], white[1:]) == pytest.approx(0.5, abs=0.08)
     assert telling_apart.patch_accuracy(maps[0], white) > 0.95
     assert math.isnan(telling_apart.patch_accuracy(maps[0][:9, :9], white))

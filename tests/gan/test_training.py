@@ -79,13 +79,18 @@ def test_the_exported_default_network_is_the_trained_one(monkeypatch):
 
 def test_several_modes_are_learned():
     real = toy_scene(1, 20)
-    kinds = 0.1 * torch.randn(6, 20)
-    cube = real.endmembers[0] + kinds[torch.randint(6, (40, 40))] + 0.002 * torch.randn(40, 40, 20)
+    kinds = 0.1 * torch.randn(3, 20)
+    cube = real.endmembers[0] + kinds[torch.randint(3, (40, 40))] + 0.002 * torch.randn(40, 40, 20)
     samples = hf.gan.train(real.replace(cube=cube), epochs=10).sample(0, 3000)
     gaps, nearest = torch.cdist(samples, real.endmembers[0] + kinds).min(1)
-    # One Gaussian with their covariance would put nine in ten of its samples further out.
     assert (gaps < 0.25 * torch.pdist(kinds).min()).float().mean() > 0.7
-    assert nearest.bincount().min() > 300
+    assert nearest.bincount().min() > 800
+    gaussian = (
+        cube.mean((0, 1)) + torch.randn(3000, 1600) @ (cube - cube.mean((0, 1))).flatten(0, 1) / 40
+    )
+    assert (
+        torch.cdist(gaussian, real.endmembers[0] + kinds).amin(1) < 0.25 * torch.pdist(kinds).min()
+    ).float().mean() < 0.35
 
 
 def test_noise_is_learned_by_band_and_by_signal_and_kept_out_of_the_truth():
@@ -106,7 +111,10 @@ def test_noise_is_learned_by_band_and_by_signal_and_kept_out_of_the_truth():
 
 def test_a_material_with_three_pure_pixels_varies_little_and_is_no_brighter_than_the_scene():
     real = toy_scene(3)
-    maps = real.abundances * torch.tensor([1, 1, 0.1]) + torch.tensor([0.3, 0, 0])
+    maps = (
+        real.abundances * torch.tensor([1, 1, 0.1])
+        + torch.tensor([0.3, 0.3, 0]) * real.abundances[..., 2:]
+    )
     maps /= maps.sum(-1, keepdim=True)
     maps[0, :3] = torch.tensor([0.05, 0.05, 0.9])
     cube = maps @ real.endmembers * (0.7 + 0.6 * torch.rand(40, 40, 1))

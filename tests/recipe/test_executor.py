@@ -206,7 +206,8 @@ def test_plain_noise_on_a_learned_scene_takes_one_render(launches, fields):
     recipe.scene(0)
     launches.clear()
     recipe.scene(0, fields=fields)
-    assert launches.count("render") == 1 and launches.count("add_noise") == len(fields)
+    assert launches.count("components") == launches.count("expand") == 1
+    assert launches.count("add_noise") == len(fields)
 
 
 def test_scenes_that_differ_only_in_their_per_pixel_endmembers_are_not_equal():

@@ -16,6 +16,10 @@ from hsiforge.stages.stage import KNOWN
 from menu import EXAMPLE, from_menu
 
 
+def noiseless(**changes):
+    return samson(**changes, sensor={"snr": "inf"})
+
+
 @pytest.fixture(autouse=True)
 def forgotten_afterwards():
     before = dict(KNOWN)
@@ -32,7 +36,7 @@ def assert_same_however_made(recipe):
 
 
 def test_the_example_follows_its_formula_and_draws_its_own_numbers():
-    clear, hazy = (samson(**more).scenes(range(200)) for more in ({}, {"haze": {"depth": 0.3}}))
+    clear, hazy = (noiseless(**more).scenes(range(200)) for more in ({}, {"haze": {"depth": 0.3}}))
     passed = hazy.transmittance[:, None, None]
     torch.testing.assert_close(hazy.cube, clear.cube * passed + 0.3 * (1 - passed))
     exponents = -(hazy.transmittance[:, 0].log() / -0.3).log() / (hazy.wavelengths[0] / 550).log()
@@ -61,7 +65,7 @@ def test_the_plainest_stage_has_ranges_strips_and_random_numbers():
 
     recipe = samson(flip={"power": {"min": 0.5, "max": 2}}, sensor={"snr": 20, "blur": 1.0})
     assert_same_however_made(recipe)
-    batch = samson(flip={"power": {"min": 0.5, "max": 2}}).scenes(range(30))
+    batch = noiseless(flip={"power": {"min": 0.5, "max": 2}}).scenes(range(30))
     torch.testing.assert_close(
         batch.cube, batch.before.flip(1) * batch.drawn["flip.power"].float().view(-1, 1, 1, 1)
     )
@@ -127,7 +131,7 @@ def test_a_stage_changes_the_per_pixel_endmembers_that_are_mixed():
         reads = writes = ("endmembers",)
 
     assert_same_however_made(samson(wet={}, sensor={"blur": 1.0, "snr": 30}))
-    scene = samson(wet={}).scene(0)
+    scene = noiseless(wet={}).scene(0)
     torch.testing.assert_close(scene.cube, hf.mix(scene.abundances, scene.pixel_endmembers()))
     assert scene.cube.mean() / samson().scene(0).cube.mean() == pytest.approx(0.5, abs=0.05)
     with pytest.raises(ValueError, match="must change pixel_endmembers too"):
@@ -252,7 +256,7 @@ def test_an_installed_stage_is_found(tmp_path, monkeypatch):
     (info / "METADATA").write_text("Name: plug\nVersion: 1")
     (info / "entry_points.txt").write_text("[hsiforge.stages]\ndim = plug:Dim")
     monkeypatch.syspath_prepend(tmp_path)
-    assert samson(dim={}).scene(0).cube.equal(samson().scene(0).cube / 2)
+    assert noiseless(dim={}).scene(0).cube.equal(noiseless().scene(0).cube / 2)
 
 
 def test_the_command_imports_a_file_and_dask_workers_get_its_stages(tmp_path):

@@ -20,6 +20,8 @@ DIRICHLET = {"kind": "dirichlet"}
 
 
 def recipe(size=64, endmembers=THREE, abundances=DIRICHLET, **tables):
+    if "generator" in endmembers:
+        tables["sensor"] = {"snr": "inf"} | tables.get("sensor", {})
     return hf.Recipe({"size": size, "endmembers": endmembers, "abundances": abundances, **tables})
 
 
@@ -72,7 +74,7 @@ def test_limits_apply():
 def test_a_real_map_whole_cropped_or_evolved(data, jasper):
     path = data / "scenes/jasper/zhu/end4.mat"
     whole = hf.Recipe.load("jasper", abundances={"kind": "scene", "path": path}).scene(0)
-    assert whole == hf.gan.load("jasper").render(jasper.abundances)
+    assert whole == hf.gan.load("jasper").render(jasper.abundances, snr="learned")
     evolved = hf.Recipe.load("jasper", abundances={"path": path, "iterations": 9}).scene(0)
     assert torch.equal(evolved.abundances, hf.abundance.automaton(jasper.abundances, 9))
     crops = hf.Recipe.load(

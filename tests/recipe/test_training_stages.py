@@ -16,6 +16,8 @@ VARYING = [THREE, BUNDLES | {"scaling": 0.2}, {"generator": "samson"}]
 
 
 def recipe(size=48, endmembers=THREE, **tables):
+    if "generator" in endmembers:
+        tables["sensor"] = {"snr": "inf"} | tables.get("sensor", {})
     return hf.Recipe(
         {"size": size, "endmembers": endmembers, "abundances": {"kind": "dirichlet"}, **tables}
     )

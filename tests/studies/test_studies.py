@@ -63,7 +63,7 @@ def test_marrero_recovers_image_1_with_full_knowledge():
 
 
 def test_palsson_runs_every_experiment():
-    real = hf.Recipe.load("samson", size=24).scene(0)
+    real = hf.Recipe.load("samson", size=24, abundances={"kind": "automaton"}).scene(0)
     report, trials = palsson.reproduce(real, "a stand-in", "paper", palsson.Effort(1, 2, 1, 1, 8))
     assert len(trials) == 8 and len(report.findings) == 9
     assert trials[1][:3] == ("truncation 0, purity 1", 0, "L1/2-NMF")

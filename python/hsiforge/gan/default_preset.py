@@ -15,7 +15,7 @@ from hsiforge.gan.critic import SLOPE, Critic, new_layer
 from hsiforge.gan.learning import brightness, codes, mixtures, residuals, texture
 from hsiforge.gan.model import PURE, TRUNCATION, Batch, Model, Pixels, Schedule
 from hsiforge.gan.modes import Modes
-from hsiforge.gan.rendering import Controls, Draws
+from hsiforge.gan.rendering import Controls
 from hsiforge.ops.components import CODES, COMPONENTS, CONTEXT, HIDDEN, LATTICES, Variation
 from hsiforge.ops.render import lattice_steps
 
@@ -143,6 +143,7 @@ class DefaultModel(Model):
             loadings=pad(self._loadings, (0, 1, 1, 0)).float(),
             trust=evidence.clamp(_LEAST_TRUST, 1).float(),
             drift=torch.stack([self._drift(members, m) for m, members in enumerate(pure)]).float(),
+            brightness=torch.cat([pad(found.axes.mean(1), (0, 1)), self._means.mean(1)]).float(),
             **mixtures.stacked([mixtures.mixture_of(each, found)[0] for each in clusters]),
         )
         leftover += 1e-6 * leftover.max() + 1e-12 * self._ceiling**2
@@ -185,13 +186,15 @@ def _centred(modes: Modes) -> Modes:
     """With the mean departure of each material's pure pixels moved into its mean spectrum."""
     variation, centres = modes.variation, []
     trusted = replace(modes, variation=variation._replace(trust=torch.ones(modes.materials)))
-    for pure in torch.eye(modes.materials):
-        maps, controls = pure.expand(1, 1, _SAMPLES, -1), [Controls(TRUNCATION, 1.0, 0.0)]
-        rows = trusted.rendered(
-            Draws(maps, None, torch.tensor([0]), 0, controls, range(1))
+    for material in range(modes.materials):
+        rows = trusted.pure_pixels(
+            material, _SAMPLES, Controls(TRUNCATION, 1.0, 0.0), 0, 0
         ).drawn.rows
         centres.append(rows[0, 0, :, :COMPONENTS].double().mean(0).float())
     loadings = variation.loadings.clone()
     loadings[:, 0, :COMPONENTS] = -torch.stack(centres)
     means = (modes.means + torch.stack(centres) @ modes.axes).clamp(0, float(modes.ceiling))
-    return replace(modes, variation=variation._replace(loadings=loadings), means=means)
+    brightness = torch.cat([variation.brightness[: COMPONENTS + 1], means.mean(1)])
+    return replace(
+        modes, variation=variation._replace(loadings=loadings, brightness=brightness), means=means
+    )

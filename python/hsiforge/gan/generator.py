@@ -103,9 +103,9 @@ class Generator:
     def endmembers(
         self, truncation: float | None = None, min_purity: float | None = None
     ) -> Tensor:
-        """The true endmembers [R, B]: each material's mean over many samples."""
+        """The true endmembers [R, B]: the mean of each material's samples."""
         controls = self._controls(truncation, min_purity)
-        return self.spectra.moments([controls], torch.device("cpu"))[0][0].clone()
+        return self.spectra.mean_spectra([controls], torch.device("cpu"))[0].clone()
 
     @runtime.isolated
     def maps(

@@ -9,7 +9,6 @@ from dataclasses import dataclass, replace
 from functools import cached_property, lru_cache
 from typing import Any, NamedTuple, Self
 
-import numpy as np
 import torch
 from torch import Tensor
 from torch.nn.functional import pad
@@ -26,9 +25,7 @@ from hsiforge.ops.expand import expand, padded
 from hsiforge.ops.memory import new_output
 from hsiforge.ops.mix import mix
 from hsiforge.ops.render import code_mass
-from hsiforge.sensor.noise import Added, Levels, gained_levels
-
-_CPU = torch.device("cpu")
+from hsiforge.sensor.noise import Added, Levels, gained_levels, linear_power
 
 
 def spread_of(truncation: float) -> float:
@@ -74,14 +71,30 @@ class Modes(Spectra):
     def samples(
         self, material: int, count: int, controls: Controls, seed: int, scene: int
     ) -> Tensor:
-        height = -(-count // checks.MAX_SIDE)
-        maps = torch.zeros(1, height, -(-count // max(height, 1)), self.materials)
-        maps[..., material] = 1
-        draws = Draws(maps, None, torch.tensor([scene]), seed, [controls], range(height))
-        return self.rendered(draws).cube().view(-1, self.bands)[:count]
+        return (
+            self.pure_pixels(material, count, controls, seed, scene)
+            .cube()
+            .view(-1, self.bands)[:count]
+        )
 
-    def moments(self, controls: Sequence[Controls], device: torch.device) -> tuple[Tensor, Tensor]:
-        return _moments(self, tuple(own[:2] for own in controls), device)
+    def pure_pixels(
+        self, material: int, count: int, controls: Controls, seed: int, scene: int
+    ) -> "ModeRender":
+        """At least that many."""
+        height = -(-count // checks.MAX_SIDE)
+        maps = self.means.new_zeros(1, height, -(-count // max(height, 1)), self.materials)
+        maps[..., material] = 1
+        return self.rendered(
+            Draws(maps, maps, torch.tensor([scene]), seed, [controls], range(height))
+        )
+
+    def mean_spectra(self, controls: Sequence[Controls], device: torch.device) -> Tensor:
+        tables = _tables(self, device)
+        means = tables.basis[None, COMPONENTS:]
+        if all(own.min_purity == 1 for own in controls):
+            return means.expand(len(controls), -1, -1)
+        halves = on_device([(1 - own.min_purity) / 2 for own in controls], torch.float32, device)
+        return (halves[:, None, None] * tables.drifts).add_(means).clamp_(0, tables.ceiling)
 
     def rendered(self, draws: Draws) -> "ModeRender":
         return ModeRender(self, draws)
@@ -94,7 +107,10 @@ class Modes(Spectra):
         drift = drift + (old.drift[kept].sum(1) - drift.sum(1)).diag()
         first = torch.cat([old.first[: 1 + CODES], old.first[1 + CODES :][kept]])
         tables = {name: getattr(old, name)[kept] for name in own}
-        variation = old._replace(**tables, drift=drift, first=first)
+        brightness = torch.cat(
+            [old.brightness[: COMPONENTS + 1], old.brightness[COMPONENTS + 1 :][kept]]
+        )
+        variation = old._replace(**tables, drift=drift, first=first, brightness=brightness)
         return replace(
             self, variation=variation, means=self.means[kept], leftover=self.leftover[kept]
         )
@@ -118,6 +134,8 @@ class _Tables(NamedTuple):
     variation: list[Tensor]
     basis: Tensor  # [COMPONENTS + R, B]
     padded_basis: Tensor
+    products: Tensor  # of each two rows of the basis, over the number of bands
+    drifts: Tensor  # [R, B], for each unit of impurity
     answers: Tensor  # [CODES + 3, R, COMPONENTS + R]: each material's own row, from a pixel's codes and 1
     leftover: Tensor  # [R, COMPONENTS + R]
     ceiling: float
@@ -132,7 +150,10 @@ def _tables(modes: Modes, device: torch.device) -> _Tables:
         [pad(loadings.transpose(0, 1), (0, materials)), pad(weights, (COMPONENTS, 0))]
     )
     basis = torch.cat([modes.axes, modes.means])
-    tables = basis, padded(basis), answers, pad(modes.leftover, (0, materials), value=1)
+    leftover = pad(modes.leftover * variation.trust[:, None] ** 2, (0, materials), value=1)
+    # Through `mix`, whose sums do not depend on the number of threads.
+    products, drifts = mix(basis, basis.T / modes.bands), mix(variation.drift, modes.means)
+    tables = basis, padded(basis), products, drifts, answers, leftover
     return _Tables(
         [table.to(device) for table in variation],
         *(table.contiguous().to(device) for table in tables),  # type: ignore[arg-type]
@@ -140,29 +161,10 @@ def _tables(modes: Modes, device: torch.device) -> _Tables:
     )
 
 
-@lru_cache(maxsize=64)
-def _moments(
-    modes: Modes, controls: tuple[tuple[float, float], ...], device: torch.device
-) -> tuple[Tensor, Tensor]:
-    # NumPy's own loops, because their sums depend on neither the threads nor the batch.
-    means, variation = modes.means.double().numpy(), modes.variation
-    drifts = np.einsum("ij,jb->ib", variation.drift.double().numpy(), means)
-    loadings = variation.loadings[:, 1:, :COMPONENTS].double().numpy()
-    variances = (loadings**2).sum((1, 2)) + modes.leftover.double().numpy().sum(1)
-    variances = np.diag(variances * variation.trust.double().numpy() ** 2)
-    spreads, impurities = np.array([(spread_of(t), 1 - p) for t, p in controls]).T[..., None, None]
-    both = np.stack([means, drifts])
-    (plain, crossed), (_, drifted) = np.einsum("xib,yjb->xyij", both, both)
-    products = plain + impurities / 2 * (crossed + crossed.T) + impurities**2 / 3 * drifted
-    products = (products + spreads**2 * variances) / modes.bands
-    means = np.clip(means + impurities / 2 * drifts, 0, float(modes.ceiling))
-    return on_device(means, torch.float32, device), on_device(products, torch.float32, device)
-
-
 class Drawn(NamedTuple):
     rows: Tensor  # [N, H, W, COMPONENTS + R], which the basis takes to spectra
     gain: Tensor  # [N, H, W], of the noise
-    codes: Tensor
+    codes: Tensor  # as the kernel gives them; with no scale, each material's own row
 
 
 @dataclass(frozen=True, eq=False)
@@ -171,11 +173,19 @@ class ModeRender(Rendered):
 
     @cached_property
     def drawn(self) -> Drawn:
-        maps, scale, scenes, seed, controls, rows = self.draws
-        table = [(spread_of(each[0]), 1 - each[1], each[2]) for each in controls]
-        own = on_device(table, torch.float32, maps.device) if len(table) > 1 else None
-        variation = self._tables.variation
-        return Drawn(*components(maps, scale, scenes, variation, seed, *table[0], rows.start, own))
+        maps, scale = self.draws[:2]
+        if scale is not None:
+            return self._draw(maps, scale)
+        # With no scale a mixture is to be plain: each material in it is drawn as a pure pixel would be.
+        each = [
+            self._draw(pure.expand_as(maps), None)
+            for pure in torch.eye(maps.shape[-1], dtype=maps.dtype, device=maps.device)
+        ]
+        own, gains = (torch.stack(part, 3) for part in list(zip(*each, strict=True))[:2])
+        return Drawn(mix(maps, own), mix(maps, gains[..., None])[..., 0], own)
+
+    def power(self) -> Tensor:
+        return linear_power(self.drawn.rows, self._tables.products)
 
     def cut(self, scenes: slice, rows: slice) -> "ModeRender":
         return ModeRender(self.spectra, self.draws.cut(scenes, rows))
@@ -199,14 +209,21 @@ class ModeRender(Rendered):
             confine_(own.view(-1, *own.shape[-2:]), shares.flatten(0, 2), self._tables.ceiling)
         return out
 
+    def _draw(self, maps: Tensor, scale: Tensor | None) -> Drawn:
+        _, _, scenes, seed, controls, rows = self.draws
+        table = [(spread_of(each[0]), 1 - each[1], each[2]) for each in controls]
+        own = on_device(table, torch.float32, maps.device) if len(table) > 1 else None
+        variation = self._tables.variation
+        return Drawn(*components(maps, scale, scenes, variation, seed, *table[0], rows.start, own))
+
     def _shared_out(self, part: tuple[slice, slice]) -> Tensor:
         """Each material's row [n, h, W, R, COMPONENTS + R]: its own answer to the pixel's codes, and
         of the rest of the pixel what it is likeliest to have caused."""
         tables, maps, scale = self._tables, self.draws.maps[part], self.draws.scale
+        if scale is None:
+            return self.drawn.codes[part]
         own = mix(pad(self.drawn.codes[part], (0, 1), value=1), tables.answers.flatten(1))
-        own = own.unflatten(-1, tables.answers.shape[1:])
-        if scale is not None:
-            own *= scale[part][..., None]
+        own = own.unflatten(-1, tables.answers.shape[1:]).mul_(scale[part][..., None])
         rest = (self.drawn.rows[part] - mix(maps, own)).div_(mix(maps * maps, tables.leftover))
         return own.add_((maps[..., None] * tables.leftover).mul_(rest[..., None, :]))
 

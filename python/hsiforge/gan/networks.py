@@ -14,7 +14,7 @@ from hsiforge.core.arrays import on_device
 from hsiforge.gan.parts import Tensors, check_tensors, prefixed, under
 from hsiforge.gan.rendering import Controls, Draws, Rendered, Spectra
 from hsiforge.ops import render
-from hsiforge.sensor.noise import Added
+from hsiforge.sensor.noise import Added, linear_power
 
 MEAN_SAMPLES = 8192
 _CPU = torch.device("cpu")
@@ -68,9 +68,10 @@ class Networks(Spectra):
         settings = seed, controls.truncation, controls.min_purity, self.widths, self.slopes
         return render.render(*inputs, *size, *settings).view(-1, self.bands)[:count]
 
-    def moments(self, controls: Sequence[Controls], device: torch.device) -> tuple[Tensor, Tensor]:
-        each = [_moments(self, own._replace(texture=0.0), device) for own in controls]
-        return torch.stack([means for means, _ in each]), torch.stack([own for _, own in each])
+    def mean_spectra(self, controls: Sequence[Controls], device: torch.device) -> Tensor:
+        return torch.stack(
+            [_moments(self, own._replace(texture=0.0), device)[0] for own in controls]
+        )
 
     def rendered(self, draws: Draws) -> "NetworkRender":
         return NetworkRender(self, draws)
@@ -113,6 +114,14 @@ class NetworkRender(Rendered):
         assert noise is None or (noise.photon is None and noise.gain is None)
         return self._render(weights, None if noise is None else noise.sigma)
 
+    def power(self) -> Tensor:
+        maps, scale, _, _, controls, _ = self.draws
+        each = [
+            _moments(self.spectra, own._replace(texture=0.0), maps.device)[1] for own in controls
+        ]
+        products = each[0] if len(each) == 1 else torch.stack(each)[:, None, None]
+        return linear_power(maps if scale is None else maps * scale, products)
+
     def _render(self, weights: Tensor | None, sigma: Tensor | None) -> Tensor:
         networks, (maps, scale, scenes, seed, controls, rows) = self.spectra, self.draws
         textures = list(dict.fromkeys(each.texture for each in controls if each.texture))
@@ -135,6 +144,7 @@ class NetworkRender(Rendered):
 
 @lru_cache(maxsize=1024)
 def _moments(networks: Networks, controls: Controls, device: torch.device) -> tuple[Tensor, Tensor]:
+    """The mean spectra [R, B], and the expected mean products of two spectra [R, R]."""
     if device != _CPU:
         on_host = _moments(networks, controls, _CPU)
         return on_host[0].to(device), on_host[1].to(device)

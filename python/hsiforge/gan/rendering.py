@@ -9,7 +9,7 @@ import torch
 from torch import Tensor
 
 from hsiforge.core.pixel_endmembers import PixelEndmembers, part
-from hsiforge.sensor.noise import Added, linear_power
+from hsiforge.sensor.noise import Added
 
 MAX_TEXTURE = 100.0
 
@@ -54,9 +54,8 @@ class Spectra(ABC):
         """Independent spectra [count, B] of one material."""
 
     @abstractmethod
-    def moments(self, controls: Sequence[Controls], device: torch.device) -> tuple[Tensor, Tensor]:
-        """For each of the controls, the mean spectra [n, R, B], and the expected mean products of
-        two spectra [n, R, R]. They must not be changed."""
+    def mean_spectra(self, controls: Sequence[Controls], device: torch.device) -> Tensor:
+        """[n, R, B], for each of the controls; they must not be changed."""
 
     @abstractmethod
     def rendered(self, draws: Draws) -> "Rendered": ...
@@ -78,16 +77,11 @@ class Rendered(PixelEndmembers):
     def mixed(self, weights: Tensor, noise: Added | None = None) -> Tensor | None:
         """Any noise is added in the same pass. Under its own abundances it never gives None."""
 
+    @abstractmethod
+    def power(self) -> Tensor:
+        """The mean squared value [N, H, W, 1] to expect of their mixture, without making it."""
+
     def means(self) -> Tensor:
         """The true endmembers [N, R, B]."""
-        means = self.spectra.moments(self.draws.controls, self.draws.scenes.device)[0]
+        means = self.spectra.mean_spectra(self.draws.controls, self.draws.scenes.device)
         return means.repeat(len(self.draws.scenes) // max(1, len(means)), 1, 1)
-
-    def power(self) -> Tensor:
-        """The expected mean squared value [N, H, W, 1] of their mixture."""
-        maps, scale, scenes, _, controls, _ = self.draws
-        products = self.spectra.moments(controls, scenes.device)[1]
-        return linear_power(
-            maps if scale is None else maps * scale,
-            products[0] if len(products) == 1 else products[:, None, None],
-        )

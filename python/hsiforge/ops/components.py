@@ -33,6 +33,7 @@ class Variation(NamedTuple):
     loadings: Tensor
     trust: Tensor
     drift: Tensor
+    brightness: Tensor
     counts: Tensor
     odds: Tensor
     gates: Tensor
@@ -50,6 +51,7 @@ class Variation(NamedTuple):
             "loadings": (materials, 1 + CODES, COMPONENTS + 1),
             "trust": (materials,),
             "drift": (materials, materials),
+            "brightness": (COMPONENTS + 1 + materials,),
             "counts": (materials,),
             "odds": (materials, modes),
             "gates": (materials, modes, 1 + CONTEXT, CONTEXT),

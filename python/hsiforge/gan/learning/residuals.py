@@ -12,6 +12,7 @@ from hsiforge.ops.components import COMPONENTS
 
 _MOST_PIXELS = 20_000  # from which the noise's levels are fitted
 _ROUNDS = 12
+_MARGIN = 1.1
 _WILD = 25.0  # times its variance, beyond which a value counts no more
 
 
@@ -53,18 +54,40 @@ def fit(spectra: Tensor, expected: Tensor) -> Residuals:
     axes = principal_axes(residuals, spectra.new_ones(pixels), COMPONENTS)[0]
     # Some directions must be left for the noise to show in.
     axes[min(math.ceil(2 * bands / 3), max(1, pixels // 4)) :] = 0
-    scores = residuals @ axes.T
     some = slice(None, None, -(-pixels // _MOST_PIXELS))
     start = _unexplained_by_other_bands(residuals[some])
-    rest = residuals.addmm_(scores, axes, alpha=-1)
+    plain = _only_noise(_split(spectra[some], residuals[some], axes, start))
+    # Where they are few, they hold noise that neighbouring bands share, which only the modes can give.
+    if 2 * plain.sum() > axes.any(1).sum():
+        axes[plain] = 0
+    return _split(spectra, residuals, axes, start)
+
+
+def _split(spectra: Tensor, residuals: Tensor, axes: Tensor, start: Tensor | None) -> Residuals:
+    scores, some = residuals @ axes.T, slice(None, None, -(-len(spectra) // _MOST_PIXELS))
+    rest = torch.addmm(residuals, scores, axes, alpha=-1)
     signal, squares = (spectra - rest).clamp_(min=0), rest.square_()
-    tiny = 1e-14 * float(spectra.square().mean())
-    leaks = (torch.eye(bands, dtype=axes.dtype) - axes.T @ axes).square()
+    tiny = 1e-14 * float(spectra[some].square().mean()) + 1e-100
+    leaks = (torch.eye(axes.shape[1], dtype=axes.dtype) - axes.T @ axes).square()
     start = squares.mean(0) if start is None else start
     floor, photon = _levels(squares[some], signal[some], leaks, start + tiny)
     left = leaks.sum(1)
     ratios = (squares.sum(1) + tiny) / (floor @ left + signal @ (photon * left) + tiny)
     return Residuals(axes, scores, (0.5 * ratios.log()).clamp(-3, 3), signal, floor, photon)
+
+
+def _only_noise(found: Residuals) -> Tensor:
+    """Which components but the first are as large and as Gaussian as noise alone would make them."""
+    pixels, bands = found.signal.shape
+    variances = (found.floor + found.photon * found.signal) @ found.axes.square().T
+    squares = found.scores.square() / (variances + 1e-300)
+    sizes = squares.mean(0)
+    kurtosis = squares.square().mean(0) / sizes.square().clamp(min=1e-300) - 3
+    # The largest variance that chance gives a component (Marchenko and Pastur), and a little more.
+    edge = _MARGIN * (1 + math.sqrt(bands / pixels)) ** 2
+    plain = (sizes < edge) & (kurtosis.abs() < 0.5 + 4 * math.sqrt(24 / pixels))
+    plain[0] = False
+    return plain
 
 
 def _unexplained_by_other_bands(residuals: Tensor) -> Tensor | None:
