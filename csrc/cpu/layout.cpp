@@ -1,4 +1,5 @@
-// A row of a window is one vector of looks, the last lane with no weight.
+// The candidates of a stretch of cells are listed first, with lanes along the cells, and then
+// weighed in one loop with no branch to mispredict. A row of a window is one vector of looks.
 #include "math/layout.h"
 
 #include "cpu/parallel.h"
@@ -7,6 +8,8 @@ namespace hsiforge::BACKEND {
 namespace {
 
 using Looks = VectorOf<u32, 8>::type;
+using Word = Simd<u32>;
+constexpr int kWide = kLanes<u32>, kStretch = 64;
 constexpr int kSpan = 2 * kReach + 1;
 constexpr i64 kCellsTogether = 2048;
 
@@ -26,30 +29,89 @@ HD Looks weighted_gap(Looks first, Looks second, Looks weights) {
 #endif
 }
 
-void correct_row(const RefineArgs& args, i64 n, i64 y, int pass, const i64* pulls) {
-  const Grid old(args, n, pass), next(args, n, pass + 1);
+struct Listed {
+  u32 code;
+  std::uint16_t cell, candidate;
+};
+
+// Lists the candidates of those of `count` cells from (y, first) that have their turn.
+int list_candidates(const RefineArgs& args, const Grid& old, i64 n, i64 y, i64 first, int count,
+                    int pass, Listed* list) {
+  // A copy with room to spare, so that whole vectors can be read.
+  constexpr int kPitch = kStretch + 2;
+  i32 around[3 * kPitch] = {};
+  for (int i = 0; i < 3; ++i) {
+    __builtin_memcpy(around + i * kPitch, old.places + (y + i - 1) * args.columns + first - 1,
+                     (count + 2) * sizeof(i32));
+  }
+  alignas(64) u32 fresh[kStretch], words[3][kStretch];
+  for (int at = 0; at < count; at += kWide) {
+    Word near[9], drawn[4];
+    UNROLL for (int k = 0; k < 9; ++k) near[k] =
+        continued<Word>(around + kPitch + 1 + at, kPitch, k);
+    store(fresh + at, fresh_candidates(args, near));
+    if (!args.jumps) continue;
+    draw_cell(args, n, y, lane_numbers<Word>() + static_cast<u32>(first + at), 1 + pass, drawn);
+    UNROLL for (int i = 0; i < 3; ++i) store(words[i] + at, drawn[i]);
+  }
+  int listed = 0;
+  for (int at = !has_turn(args, y, first, pass); at < count; at += 2) {
+    const i32* cell = around + kPitch + 1 + at;
+    const auto add = [&](int candidate, u32 code, u32 wanted) {
+      list[listed] = {code, static_cast<std::uint16_t>(at), static_cast<std::uint16_t>(candidate)};
+      listed += wanted;
+    };
+    add(kOwn, *cell, fresh[at] != 0);
+    UNROLL for (int k = 0; k < 9; ++k) {
+      if (k != kOwn) add(k, continued(cell, kPitch, k), fresh[at] >> k & 1);
+    }
+    if (args.jumps) add(kJump, jump_from(args, *cell, words[0][at]), 1);
+    if (args.jumps && !args.parents)
+      add(kAnywhere, any_start(args, n, words[1][at], words[2][at]), 1);
+  }
+  return listed;
+}
+
+void copy_row(const RefineArgs& args, const Grid& from, i64 y, const Grid& to, i64 row) {
   const i64 columns = args.columns;
-  __builtin_memcpy(next.places + y * columns, old.places + y * columns, columns * sizeof(i32));
-  __builtin_memcpy(next.looks + y * columns, old.looks + y * columns, columns * sizeof(i32));
+  __builtin_memcpy(to.places + row * columns, from.places + y * columns, columns * sizeof(i32));
+  __builtin_memcpy(to.looks + row * columns, from.looks + y * columns, columns * sizeof(i32));
+}
+
+void correct_row(const RefineArgs& args, i64 n, i64 row, int pass, const i64* pulls) {
+  const Grid old(args, n, pass), next(args, n, pass + 1);
+  const i64 columns = args.columns, y = twin_of(args, row, args.rows);
+  copy_row(args, old, y, next, row);
   Looks across;
   UNROLL for (int i = 0; i < 8; ++i) across[i] = window_weight(i);
-  const i64 row = y, edge = args.parents ? kRing : 0;
-  y = twin_of(args, row, args.rows);
-  if (!moves(args, y, kRing)) return;
-  for (i64 column = edge; column < columns - edge; ++column) {
-    const i64 x = twin_of(args, column, columns);
-    if (!has_turn(args, y, x, pass)) continue;
-    const i32* own = old.looks + (y - kReach) * columns + x - kReach;
-    const u32 place =
-        best_place(args, old, n, y, x, pass, pulls, [&](const i32* other, i64 stride) {
-          Looks sum{};
-          UNROLL for (int i = 0; i < kSpan; ++i) {
-            sum += weighted_gap(load_looks(own + i * columns), load_looks(other + i * stride),
-                                across * window_weight(i));
-          }
-          return sum_lanes(sum);
-        });
-    next.set(args, row * columns + column, place);
+  for (i64 first = kRing; moves(args, y, first); first += kStretch) {
+    const int count = lesser<i64>(kStretch, columns - kRing - first);
+    Listed list[kStretch / 2 * kCandidates + 1];
+    const int listed = list_candidates(args, old, n, y, first, count, pass, list);
+    i32* chosen = next.places + row * columns + first;
+    i64 least = kNoCost;
+    u32 best = 0;
+    for (int i = 0; i < listed; ++i) {
+      const auto [code, cell, candidate] = list[i];
+      const i32* own = old.looks + (y - kReach) * columns + first + cell - kReach;
+      const i64 cost = cost_of(args, code, candidate, pulls, [&](const i32* other, i64 stride) {
+        Looks sum{};
+        UNROLL for (int j = 0; j < kSpan; ++j) {
+          sum += weighted_gap(load_looks(own + j * columns), load_looks(other + j * stride),
+                              across * window_weight(j));
+        }
+        return sum_lanes(sum);
+      });
+      const i64 better = -static_cast<i64>((candidate == kOwn) | (cost < least));
+      least ^= (least ^ cost) & better, best ^= (best ^ code) & better;
+      chosen[cell] = best;
+    }
+    for (int at = !has_turn(args, y, first, pass); at < count; at += 2)
+      next.set(args, row * columns + first + at, chosen[at]);
+  }
+  for (int i = 0; !args.parents && i < 2 * kRing; ++i) {
+    const i64 x = i < kRing ? i : columns - 2 * kRing + i;
+    next.set(args, row * columns + x, next.places[row * columns + twin_of(args, x, columns)]);
   }
 }
 
@@ -82,8 +144,17 @@ void advance_rows(const RefineArgs& given, i64 n, i64 begin, i64 end, int step) 
     i64 pulls[kMaxMaterials];
     for (int m = 0; args.wanted && m < args.atlas.materials; ++m)
       pulls[m] = pull_on(args, n, m, step - 1);
-    for (i64 y = begin; y < end; ++y)
-      correct_row(args, n, y, step - 1, args.wanted ? pulls : nullptr);
+    const auto has_twin_here = [&](i64 y) {
+      const i64 twin = twin_of(args, y, args.rows);
+      return twin != y && twin >= begin && twin < end;
+    };
+    const Grid next(args, n, step);
+    for (i64 y = begin; y < end; ++y) {
+      if (!has_twin_here(y)) correct_row(args, n, y, step - 1, args.wanted ? pulls : nullptr);
+    }
+    for (i64 y = begin; y < end; ++y) {
+      if (has_twin_here(y)) copy_row(args, next, twin_of(args, y, args.rows), next, y);
+    }
   }
   if (args.wanted && step < args.passes) tally_rows(args, n, begin, end, step);
 }

@@ -13,17 +13,31 @@ DEVICE u32 corrected(const RefineArgs& args, const Grid& old, i64 n, i64 y, i64 
                      const i64* pulls) {
   y = twin_of(args, y, args.rows), x = twin_of(args, x, args.columns);
   if (!moves(args, y, x) || !has_turn(args, y, x, pass)) return old.places[y * args.columns + x];
+  const i32* cell = old.places + y * args.columns + x;
   const i32* own = old.looks + (y - kReach) * args.columns + x - kReach;
-  return best_place(args, old, n, y, x, pass, pulls, [&](const i32* other, i64 stride) {
-    u32 sum = 0;
-    NO_UNROLL for (int i = 0; i <= 2 * kReach; ++i) {
-      UNROLL for (int j = 0; j <= 2 * kReach; ++j) {
-        sum += weighted_gap(own[i * args.columns + j], other[i * stride + j],
-                            window_weight(i) * window_weight(j));
+  u32 near[9], words[4] = {};
+  UNROLL for (int k = 0; k < 9; ++k) near[k] = continued(cell, args.columns, k);
+  u32 others = fresh_candidates(args, near), best = near[kOwn];
+  if (!others) return best;
+  if (args.jumps) draw_cell<u32>(args, n, y, x, 1 + pass, words);
+  i64 least = kNoCost;
+  for (int k = kOwn;; k = lowest_bit(others), others &= others - 1) {
+    const u32 code = k == kJump       ? jump_from(args, near[kOwn], words[0])
+                     : k == kAnywhere ? any_start(args, n, words[1], words[2])
+                                      : continued(cell, args.columns, k);
+    const i64 cost = cost_of(args, code, k, pulls, [&](const i32* other, i64 stride) {
+      u32 sum = 0;
+      NO_UNROLL for (int i = 0; i <= 2 * kReach; ++i) {
+        UNROLL for (int j = 0; j <= 2 * kReach; ++j) {
+          sum += weighted_gap(own[i * args.columns + j], other[i * stride + j],
+                              window_weight(i) * window_weight(j));
+        }
       }
-    }
-    return sum;
-  });
+      return sum;
+    });
+    best = cost < least ? code : best, least = lesser(cost, least);
+    if (!others) return best;
+  }
 }
 
 // Step 0 starts the grid, and step 1 + p is pass p.

@@ -87,16 +87,26 @@ HD u32 within(const Atlas& atlas, u32 code) { return Place(code).lies_in(atlas) 
 HD const i32* shares_at(const Atlas& atlas, u32 code) {
   const Place place(code);
   const u32 last = atlas.side - 1;
-  const u32 y = place.view & 1 ? place.x : place.y, x = place.view & 1 ? last - place.y : place.x;
-  const i64 index = place.view & 2 ? (last - y) * atlas.side + last - x : y * atlas.side + x;
+  // Masks in place of choices, which a processor could not predict.
+  const u32 quarter = -(place.view & 1), half = -(place.view >> 1 & 1), side = atlas.side;
+  const u32 plain = place.y * side + place.x, turned = place.x * side + last - place.y;
+  const u32 index = ((plain ^ ((plain ^ turned) & quarter)) ^ half) + (side * side & half);
   return atlas.shares + (place.view / 4 * atlas.side * atlas.side + index) * atlas.materials;
 }
 
 // Where a cell would be if it went on from its neighbour k, of the 3 × 3 in reading order.
-HD u32 continued(const i32* cell, i64 columns, int k) {
+template <class Word = u32>
+HD Word continued(const i32* cell, i64 columns, int k) {
   const int down = k / 3 - 1, across = k % 3 - 1;
-  return static_cast<u32>(cell[down * columns + across]) -
-         static_cast<u32>(down * (1 << kAxisBits) + across);
+  const u32* theirs = reinterpret_cast<const u32*>(cell) + down * columns + across;
+  const u32 step = down * (1 << kAxisBits) + across;
+  if constexpr (Vector<Word>) {
+    Word places;
+    __builtin_memcpy(&places, theirs, sizeof places);
+    return places - step;
+  } else {
+    return *theirs - step;
+  }
 }
 
 // One scene's places and looks before a pass.
@@ -128,9 +138,11 @@ HD bool has_turn(const RefineArgs& args, i64 y, i64 x, int pass) {
 }
 
 // Step 0 is the start, and step 1 + p is pass p.
-HD void draw_cell(const RefineArgs& args, i64 n, i64 y, i64 x, int step, u32 (&words)[4]) {
-  const u32 row = (y + args.top) << 10 | args.level << 6 | step;
-  random_words<u32>({args.seed, args.scenes[n], Stage::kLayout}, x + args.left, row, words);
+template <class Word>
+HD void draw_cell(const RefineArgs& args, i64 n, i64 y, Word x, int step, Word (&words)[4]) {
+  const Word row = splat<Word>((y + args.top) << 10 | args.level << 6 | step);
+  random_words({args.seed, args.scenes[n], Stage::kLayout}, x + static_cast<u32>(args.left), row,
+               words);
 }
 
 HD i64 wanted_of(const RefineArgs& args, i64 n, int material) {
@@ -152,7 +164,7 @@ HD u32 any_start(const RefineArgs& args, i64 n, u32 first, u32 second) {
 HD u32 first_place(const RefineArgs& args, i64 n, i64 y, i64 x) {
   if (!args.parents) {
     u32 words[4];
-    draw_cell(args, n, twin_of(args, y, args.rows), twin_of(args, x, args.columns), 0, words);
+    draw_cell<u32>(args, n, twin_of(args, y, args.rows), twin_of(args, x, args.columns), 0, words);
     return within(args.atlas, any_start(args, n, words[0], words[1]));
   }
   y += args.top, x += args.left;
@@ -198,52 +210,47 @@ HD u32 weighted_gap(u32 first, u32 second, u32 weight) {
 #endif
 }
 
-// The place for the cell at (y, x). `unlike(looks, stride)` compares the window that begins there
-// with the cell's own.
-template <class Unlike>
-HD u32 best_place(const RefineArgs& args, const Grid& grid, i64 n, i64 y, i64 x, int pass,
-                  const i64* pulls, Unlike unlike) {
-  constexpr int kOwn = 4, kJump = 9, kAnywhere = 10;
-  const Atlas& atlas = args.atlas;
-  const i32* cell = grid.places + y * args.columns + x;
-  u32 near[9], others = 0, jump = 0, anywhere = 0;
-  UNROLL for (int k = 0; k < 9; ++k) near[k] = continued(cell, args.columns, k);
-  UNROLL for (int k = 0; k < 9; ++k) {
-    bool fresh = near[k] != near[kOwn];
-    UNROLL for (int j = 0; j < k; ++j) fresh &= near[k] != near[j];
-    others |= fresh << k;
-  }
-  if (args.jumps) {
-    u32 words[4];
-    draw_cell(args, n, y, x, 1 + pass, words);
-    jump = args.jumps[Place(near[kOwn]).index(atlas.side) * kJumps + words[0] % kJumps];
-    others |= 1 << kJump;
-    if (!args.parents) anywhere = any_start(args, n, words[1], words[2]), others |= 1 << kAnywhere;
-  }
-  if (!others) return near[kOwn];
+// A cell's candidates are numbered: the 3 × 3 neighbours, then these. Of equals, its own place
+// wins, and then the first.
+enum Candidate { kOwn = 4, kJump = 9, kAnywhere, kCandidates };
 
-  const i64 stride = atlas.side + 2 * kRing;
-  i64 least = i64{1} << 62;
-  u32 best = near[kOwn];
-  for (int k = kOwn;; k = lowest_bit(others), others &= others - 1) {
-    const u32 code = k == kJump       ? jump
-                     : k == kAnywhere ? anywhere
-                                      : continued(cell, args.columns, k);
-    if (const Place place(code); place.lies_in(atlas)) {
-      const i64 gap =
-          unlike(args.looks + place.index(atlas.side, kRing) - kReach * (stride + 1), stride);
-      // A jump leaves a seam that the window does not yet show.
-      i64 cost = gap + (k >= kJump ? gap / 5 : 0) + args.costs[place.index(atlas.side)];
-      if (pulls) {
-        const i32* shares = shares_at(atlas, code);
-        i64 pull = 0;
-        for (int m = 0; m < atlas.materials; ++m) pull += pulls[m] * share_of(shares, m);
-        cost -= pull / kWhole * args.unit / kWhole;
-      }
-      best = cost < least ? code : best, least = lesser(cost, least);
-    }
-    if (!others) return best;
+// A bit for each candidate, other than the cell's own place, that is worth a look.
+template <class Word>
+HD Word fresh_candidates(const RefineArgs& args, const Word (&near)[9]) {
+  const Word zero{};
+  Word bits = zero + (!args.jumps ? 0u : args.parents ? 1u << kJump : 3u << kJump);
+  UNROLL for (int k = 0; k < 9; ++k) {
+    Word bit = near[k] != near[kOwn] ? zero + (1u << k) : zero;
+    UNROLL for (int j = 0; j < k; ++j) bit = near[k] != near[j] ? bit : zero;
+    bits |= bit;
   }
+  return bits;
+}
+
+HD u32 jump_from(const RefineArgs& args, u32 place, u32 word) {
+  return args.jumps[Place(place).index(args.atlas.side) * kJumps + word % kJumps];
+}
+
+constexpr i64 kNoCost = i64{1} << 62;
+
+// `unlike(looks, stride)` compares the window that begins there with the cell's own.
+template <class Unlike>
+HD i64 cost_of(const RefineArgs& args, u32 code, int candidate, const i64* pulls, Unlike unlike) {
+  const Atlas& atlas = args.atlas;
+  const Place place(code);
+  if (!place.lies_in(atlas)) return kNoCost;
+  const i64 stride = atlas.side + 2 * kRing;
+  const u32 gap =
+      unlike(args.looks + place.index(atlas.side, kRing) - kReach * (stride + 1), stride);
+  // A jump leaves a seam that the window does not yet show.
+  i64 cost = i64{gap} + gap / 5 * (candidate >= kJump) + args.costs[place.index(atlas.side)];
+  if (pulls) {
+    const i32* shares = shares_at(atlas, code);
+    i64 pull = 0;
+    NO_UNROLL for (int m = 0; m < atlas.materials; ++m) pull += pulls[m] * share_of(shares, m);
+    cost -= pull / kWhole * args.unit / kWhole;
+  }
+  return cost;
 }
 
 // A pixel's abundances. Where its neighbours came from elsewhere, what they would have it be is

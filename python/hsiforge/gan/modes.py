@@ -188,7 +188,10 @@ class ModeRender(Rendered):
         return linear_power(self.drawn.rows, self._tables.products)
 
     def cut(self, scenes: slice, rows: slice) -> "ModeRender":
-        return ModeRender(self.spectra, self.draws.cut(scenes, rows))
+        part = ModeRender(self.spectra, self.draws.cut(scenes, rows))
+        if drawn := vars(self).get("drawn"):
+            vars(part)["drawn"] = Drawn(*(each[scenes, rows] for each in drawn))
+        return part
 
     def mixed(self, weights: Tensor, noise: Added | None = None) -> Tensor | None:
         maps = self.draws.maps
