@@ -10,13 +10,18 @@
 #include "math/horizon.h"
 #include "math/layout.h"
 #include "math/least_squares.h"
+#include "math/mesma.h"
 #include "math/mix.h"
 #include "math/moments.h"
 #include "math/nmf.h"
 #include "math/noise.h"
 #include "math/render.h"
 #include "math/scale.h"
+#include "math/sparse_least_squares.h"
+#include "math/sparse_step.h"
+#include "math/spectral_gaps.h"
 #include "math/total_variation.h"
+#include "math/variability_step.h"
 #include "math/voronoi.h"
 
 namespace hsiforge::BACKEND {
@@ -100,6 +105,7 @@ constexpr Kernel kKernels[] = {
     BOTH_PRECISIONS(horizon),
     BOTH_PRECISIONS(mix),
     BOTH_PRECISIONS(moments),
+    BOTH_PRECISIONS(spectral_gaps),
     BOTH_PRECISIONS(total_variation),
     BOTH_PRECISIONS(total_variation_gradient),
     kernel<add_noise>("add_noise_float32"),
@@ -109,6 +115,7 @@ constexpr Kernel kKernels[] = {
     kernel<draw>("draw_float32"),
     kernel<expand>("expand_float32"),
     kernel<least_squares>("least_squares_float64"),
+    kernel<mesma>("mesma_float64"),
     kernel<mix_transposed<float, float>>("mix_transposed_float32"),
     kernel<mix_transposed<double, double>>("mix_transposed_float64"),
     kernel<mix_transposed<double, float>>("mix_transposed_widening_float32"),
@@ -117,6 +124,9 @@ constexpr Kernel kKernels[] = {
     kernel<refine_layout>("refine_layout_float32"),
     kernel<render>("render_float32"),
     kernel<scale>("scale_float32"),
+    kernel<sparse_least_squares>("sparse_least_squares_float64"),
+    kernel<sparse_step>("sparse_step_float32"),
+    kernel<variability_step>("variability_step_float64"),
     kernel<voronoi>("voronoi_float32"),
 };
 

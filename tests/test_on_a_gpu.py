@@ -60,7 +60,8 @@ def test_streams_datasets_and_exports_on_the_gpu(gpu, tmp_path):
 def test_unmixers_score_alike_on_the_gpu(gpu, name):
     scene = minerals(snr=40, size=32)
     found, wanted = (
-        hf.metrics.score(s, *methods.method(name)(s, 4, 0)) for s in (scene.to(gpu), scene)
+        hf.metrics.score(s, *methods.method(name)(methods.Task(s, 4)))
+        for s in (scene.to(gpu), scene)
     )
     assert found[:2] == pytest.approx(wanted[:2], abs=2e-3)
 

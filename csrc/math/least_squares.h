@@ -16,6 +16,8 @@ struct LeastSquaresArgs {
   double* out;             // [pixels, materials]
   i64 pixels, materials, sum_to_one;
   ARGUMENTS(products, gram, out, pixels, materials, sum_to_one)
+
+  HD double gram_at(int row, int column) const { return gram[row * materials + column]; }
 };
 
 void least_squares(const LeastSquaresArgs& args, const Launch& launch);
@@ -24,9 +26,10 @@ void least_squares(const LeastSquaresArgs& args, const Launch& launch);
 constexpr double kDependent = 1e-14;
 
 // The minimum z over the materials with free[m] != 0, whatever its signs, by an LDL' factorisation.
-// Gives the multiplier of the sum.
-template <class Real>
-HD Real minimise_over(const LeastSquaresArgs& args, const Real* q, const Real* free, Real* z) {
+// Gives the multiplier of the sum. A Problem has `materials`, `sum_to_one` and `gram_at`, whose
+// entries may differ from lane to lane.
+template <class Problem, class Real>
+HD Real minimise_over(const Problem& args, const Real* q, const Real* free, Real* z) {
   int rows[kMaxMaterials], n = 0;  // those that some lane uses
   for (int m = 0; m < args.materials; ++m) {
     z[m] = Real{};
@@ -35,8 +38,7 @@ HD Real minimise_over(const LeastSquaresArgs& args, const Real* q, const Real* f
   Real matrix[kMaxMaterials * (kMaxMaterials + 1) / 2];  // the upper triangle, row by row
   Real u[kMaxMaterials], v[kMaxMaterials], inverse[kMaxMaterials];
   for (int i = 0, at = 0; i < n; ++i) {
-    for (int j = i; j < n; ++j)
-      matrix[at++] = splat<Real>(args.gram[rows[i] * args.materials + rows[j]]);
+    for (int j = i; j < n; ++j) matrix[at++] = args.gram_at(rows[i], rows[j]) - Real{};
     u[i] = q[rows[i]], v[i] = splat<Real>(1);
   }
   Real vu{}, vv{};
@@ -63,13 +65,17 @@ HD Real minimise_over(const LeastSquaresArgs& args, const Real* q, const Real* f
   return multiplier;
 }
 
-// Gives NaN where q is not finite, or in the unseen case that the steps run out.
-template <class Real>
-HD void solve_least_squares(const LeastSquaresArgs& args, const Real* q, Real* a) {
+// Gives NaN where q is not finite, or in the unseen case that the steps run out. With a `guess`, it
+// starts from the materials that are not 0 there.
+template <class Problem, class Real>
+HD void solve_least_squares(const Problem& args, const Real* q, Real* a,
+                            const Real* guess = nullptr) {
   const int materials = args.materials;
   const Real zero{}, one = splat<Real>(1), none = -one;
   Real free[kMaxMaterials], z[kMaxMaterials], size = splat<Real>(args.sum_to_one);
-  for (int m = 0; m < materials; ++m) free[m] = one, a[m] = zero, size += fabs(q[m]);
+  for (int m = 0; m < materials; ++m) {
+    free[m] = guess ? guess[m] : one, a[m] = zero, size += fabs(q[m]);
+  }
   const Real tolerance = size * 1e-15;
   const auto finite = size < INFINITY;
   auto working = finite, dropping = finite;
@@ -103,7 +109,7 @@ HD void solve_least_squares(const LeastSquaresArgs& args, const Real* q, Real* a
       const auto absent = feasible & (free[m] == 0);
       if (!any(absent)) continue;
       Real gain = q[m] + multiplier;
-      for (int j = 0; j < materials; ++j) gain -= args.gram[m * materials + j] * a[j];
+      for (int j = 0; j < materials; ++j) gain -= args.gram_at(m, j) * a[j];
       newest = absent & (gain > best) ? splat<Real>(m) : newest;
       best = absent & (gain > best) ? gain : best;
     }

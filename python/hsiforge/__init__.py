@@ -29,7 +29,7 @@ if TYPE_CHECKING:
     from hsiforge.archive import Archive, open_archive, write_archive
     from hsiforge.dataset import SceneDataset, SceneStream
     from hsiforge.recipe import Recipe
-    from hsiforge.studies import evaluate
+    from hsiforge.studies import evaluate, sweep
 
 # These need pydantic, zarr or matplotlib, which take time to import and which the kernels do without.
 _ON_DEMAND = {
@@ -40,6 +40,7 @@ _ON_DEMAND = {
     "SceneStream": "dataset",
     "Recipe": "recipe",
     "evaluate": "studies",
+    "sweep": "studies",
 }
 
 __all__ = [
@@ -67,6 +68,7 @@ __all__ = [
     "runtime",
     "sensor",
     "stages",
+    "sweep",
     "terrain",
     "total_variation",
     "unmix",

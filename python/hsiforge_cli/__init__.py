@@ -21,8 +21,10 @@ from hsiforge_cli import (
     generate,
     info,
     invert,
+    methods,
     reproduce,
     show,
+    sweep,
     train,
     unmix,
     verify,
@@ -51,9 +53,25 @@ def _after_importing(command: Callable[..., None]) -> Callable[..., None]:
     return run
 
 
-_COMMANDS = generate, train, show, info, verify, export, invert, unmix, evaluate, reproduce, bench
+_COMMANDS = (
+    generate,
+    train,
+    show,
+    info,
+    verify,
+    export,
+    invert,
+    unmix,
+    evaluate,
+    sweep,
+    reproduce,
+    bench,
+)
 for module in _COMMANDS:
-    app.command()(_after_importing(getattr(module, module.__name__.rpartition(".")[2])))
+    epilog = methods.TABLE if module in (unmix, evaluate, sweep) else None
+    app.command(epilog=epilog)(
+        _after_importing(getattr(module, module.__name__.rpartition(".")[2]))
+    )
 
 
 def main() -> None:

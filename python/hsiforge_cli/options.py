@@ -78,7 +78,7 @@ def load_recipe(
     from hsiforge import Recipe
 
     given = {"size": parse_size(size), "seed": seed, **more}
-    settings = {key: _toml_value(text) for key, text in parse_pairs("--set", changes).items()}
+    settings = {key: toml_value(text) for key, text in parse_pairs("--set", changes).items()}
     overrides: dict[str, Any] = {}
     for name, value in (settings | {k: v for k, v in given.items() if v is not None}).items():
         *tables, key = name.split(".")
@@ -156,7 +156,7 @@ def refuse_existing(outputs: list[Path], overwrite: bool, inputs: list[Path | No
             raise FileExistsError(f"{output} exists; name another output, or give --overwrite")
 
 
-def _toml_value(text: str) -> Any:
+def toml_value(text: str) -> Any:
     """Text needs no quotes, and an empty value restores the default."""
     try:
         return tomllib.loads(f"value = {text}")["value"] if text else None

@@ -7,6 +7,7 @@ from typer import Argument, Option
 from hsiforge_cli import options
 
 _LIKE_INPUT = {".tif": ".tif", ".tiff": ".tif", ".mat": ".npy", ".npy": ".npy", ".npz": ".npy"}
+_MAPS_DRAWN = 18
 
 
 def unmix(
@@ -20,12 +21,15 @@ def unmix(
     method: Annotated[
         str | None,
         Option(
-            help="vca (the default), nfindr, nabo, sisal, spice, nmf, cnnaeu or "
-            "module:function; add +scls to ignore brightness."
+            "--method",
+            "-m",
+            help="From the list below. By default vca; with --endmembers fcls, or mesma for a "
+            "small library with classes.",
         ),
     ] = None,
     endmembers: Annotated[
-        Path | None, Option(help="Known spectra, for the method fcls, scls or nnls.")
+        Path | None,
+        Option(help="Known spectra, up to 10,000. If they have classes, each class gets a map."),
     ] = None,
     scene: Annotated[int, Option(help="Which scene of an archive.")] = 0,
     seed: options.Seed = None,
@@ -44,7 +48,7 @@ def unmix(
     from hsiforge.core import storage
     from hsiforge.core.scene import default_names
     from hsiforge.io import export, image_writer
-    from hsiforge.studies import methods
+    from hsiforge.studies import methods, scores
 
     path, stored = Path(source), options.is_archive(source)
     folder = output or Path(f"{path.stem}-unmixed")
@@ -54,37 +58,45 @@ def unmix(
     )
     inputs = options.with_headers(source, truth, endmembers)
     options.refuse_existing([*image_writer.image_files(maps), spectra, picture], overwrite, inputs)
-    name = method or ("fcls" if endmembers else "vca")
-    if endmembers and name.lower() not in methods.SOLVERS:
-        raise ValueError(
-            f"with --endmembers the method is {', '.join(methods.SOLVERS)}, not {name}"
-        )
+    library = None if endmembers is None else hf.io.read_library(endmembers)
+    name = method or ("vca" if library is None else methods.usual_solver(library.groups))
     unmixer = methods.method(name)
+    if library is not None and not unmixer.takes_library:
+        known = ", ".join(methods.SOLVERS | methods.SEARCHERS)
+        raise ValueError(
+            f"with --endmembers the method is {known} or a function that takes `library`, not {name}"
+        )
     if stored:
         real = hf.open_archive(source)[scene]
     else:
         real = options.read_real(source, truth, size, order, divisor, wavelengths, variable)
-    given = real if endmembers is None else _with_spectra(real, endmembers)
-    if (count := given.materials if materials is None else materials) is None:
+    names = real.names if unmixer.first is None and unmixer.knows_truth else None
+    if library is not None:
+        names = tuple(dict.fromkeys(library.groups)) or library.names
+    count = real.materials if library is None else len(names or ())
+    if (count := count if materials is None else materials) is None:
         raise ValueError(
             f"{source} has no truth that says how many materials there are; give --materials"
         )
     storage.check_writable(picture)
 
-    found = unmixer(given.to(device), count, seed or 0)
-    parts: Any = (
-        part.detach().float().cpu() for part in hf.core.arrays.as_floats(**found._asdict())
+    task = methods.Task(real.to(device), count, seed or 0, library)
+    # Known spectra stand in for the truth's.
+    found = (
+        unmixer.solved(task.scene, *task.library)
+        if library and not unmixer.first
+        else unmixer(task)
     )
-    own_spectra, own_maps = parts
-    names = given.names if name.lower() in methods.SOLVERS else None
-    comparable = (
-        real
-        if real.materials == len(own_spectra)
-        else real.replace(abundances=None, endmembers=None, names=None)
-    )
-    # Scaled least squares has no answer for a black pixel.
+    own_spectra, own_maps = (part.float().cpu() for part in methods.as_shared(found))
+    if names is not None and len(names) != len(own_spectra):
+        names = None
+    known = real.materials == len(own_spectra) or (names and (real.materials or 0) < len(names))
+    comparable = real if known else real.replace(abundances=None, endmembers=None, names=None)
+    # Scaled least squares has no answer for a black pixel, nor MESMA for one that no model fits.
     answered = real.mask & own_maps.isfinite().all(-1) if own_maps.ndim == 3 else real.mask
-    score = hf.metrics.score(comparable.replace(mask=answered), own_spectra, own_maps)
+    score = hf.metrics.score(
+        comparable.replace(mask=answered), found.endmembers, own_maps, found.pixel_endmembers
+    )
     if names is None:
         own_spectra, own_maps, names = (
             own_spectra[score.order],
@@ -92,33 +104,21 @@ def unmix(
             comparable.names,
         )
     names = names or default_names(len(own_spectra))
-    result = hf.Scene(real.cube, answered, own_maps, own_spectra, real.wavelengths, names)
+    drawn = sorted(own_maps.nansum((0, 1)).argsort(descending=True)[:_MAPS_DRAWN].tolist())
+    shown = own_maps[..., drawn], own_spectra[drawn], real.wavelengths
+    result = hf.Scene(real.cube, answered, *shown, tuple(names[at] for at in drawn))
+    title = f"{path.name}, unmixed by {name}"
+    title += f"; the {len(drawn)} most abundant of {len(names)}" * (len(drawn) < len(names))
     centres = None if real.wavelengths is None else real.wavelengths.numpy()
     with storage.replacing_together(folder) as partial:
         image_writer.write_image(
             partial / maps.name, own_maps.numpy(), names=names, placement=_placement(path, suffix)
         )
         export.write_spectra(partial / spectra.name, own_spectra.numpy(), names, centres)
-        plot.scene_figure(result, f"{path.name}, unmixed by {name}").savefig(partial / picture.name)
+        plot.scene_figure(result, title).savefig(partial / picture.name)
     print(f"wrote {maps}, {spectra} and {picture}")
-    figures = {
-        "mean spectral angle, degrees": math.degrees(score.spectral_angle),
-        "abundance RMSE": score.abundance_rmse,
-        "SRE, dB": score.sre,
-        "reconstruction RMSE": score.reconstruction_rmse,
-    }
+    figures = {scores.LABELS[key]: value for key, value in scores.columns(score).items()}
     options.print_table(["score", name], (row for row in figures.items() if not math.isnan(row[1])))
-
-
-def _with_spectra(real: Any, path: Path) -> Any:
-    """The scene with a library's spectra as its endmembers, on its own bands."""
-    import torch
-
-    from hsiforge.io import read_library
-
-    library = read_library(path).for_cube(real.wavelengths)
-    spectra = torch.tensor(library.spectra)
-    return real.replace(endmembers=spectra, abundances=None, names=library.names)
 
 
 def _placement(path: Path, suffix: str) -> dict[str, Any] | None:

@@ -1,8 +1,9 @@
 """Fills an archive on a Dask cluster. Workers read the recipe from the archive itself."""
 
 import itertools
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable, Generator, Iterator
+from contextlib import closing, contextmanager
+from functools import partial
 from typing import Any
 
 from hsiforge import runtime
@@ -41,23 +42,37 @@ def fill(
     device: str,
     show: Callable[[int], object],
 ) -> None:
-    """Dask runs a lost worker's tasks again elsewhere, which writes the same bytes."""
-    from distributed import as_completed
-
+    """A task that runs twice writes the same bytes."""
     size = max(1, min(_MOST_BATCHES, len(batches) // 64))
     groups = (batches[at : at + size].tolist() for at in range(0, len(batches), size))
     job = archive.place.location, archive.header.fingerprint, __version__, stages, device
-    running, done = as_completed(loop=client.loop), 0
+    with closing(results(client, (partial(_fill_here, *job, group) for group in groups))) as counts:
+        for done in itertools.accumulate(counts):
+            show(done)
+
+
+def results(client: Any, calls: Iterator[Callable[[], Any]]) -> Generator[Any, None, None]:
+    """As they end, with few queued at a time. Dask makes a lost worker's calls again elsewhere."""
+    from distributed import as_completed
+
+    running = as_completed(loop=client.loop)
     try:
         while True:
             room = _QUEUED * max(4, sum(client.nthreads().values())) - running.count()
-            for group in itertools.islice(groups, max(0, room)):
-                running.add(client.submit(_fill_here, *job, group, pure=False, retries=_RETRIES))
+            for call in itertools.islice(calls, max(0, room)):
+                running.add(client.submit(call, pure=False, retries=_RETRIES))
             if running.is_empty():
                 return
-            show(done := done + sum(future.result() for future in running.next_batch()))
+            yield from (future.result() for future in running.next_batch())
     finally:
         client.cancel(list(running.futures))
+
+
+def prepare_worker(version: str, stages: list[type[Stage]]) -> None:
+    if version != __version__:
+        raise ValueError(f"a worker has hsiforge {__version__}, not {version}")
+    for stage in stages:  # those that Dask sent by value were never defined here
+        register(stage)
 
 
 def _fill_here(
@@ -68,8 +83,7 @@ def _fill_here(
     device: str,
     batches: list[int],
 ) -> int:
-    if version != __version__:
-        raise ValueError(f"a worker has hsiforge {__version__}, not {version}")
+    prepare_worker(version, stages)
     try:
         archive = Archive(location)
     except FileNotFoundError:
@@ -78,7 +92,5 @@ def _fill_here(
         ) from None
     if archive.header.fingerprint != fingerprint:
         raise ValueError(f"a worker sees another archive at {location}")
-    for stage in stages:  # those that Dask sent by value were never defined here
-        register(stage)
     Filler(archive, archive.recipe, runtime.usable_device(device)).fill(batches, len(batches))
     return len(batches)

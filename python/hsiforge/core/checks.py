@@ -11,6 +11,7 @@ from torch import Tensor
 from torch.autograd import forward_ad
 
 MAX_MATERIALS = 32
+MAX_SPECTRA = 10_000  # in a library to unmix with
 MAX_SIDE = 32768
 MAX_VALUES = 2**32  # in one array that is held in memory, 16 GiB
 MAX_SEED = 2**63 - 1

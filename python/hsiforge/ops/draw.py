@@ -37,6 +37,7 @@ class Stream(IntEnum):
     CORRELATED_NOISE = 34
     IMPULSES = 35
     LAYOUT = 36
+    SUBSETS = 64
     OWN = 255  # users' stages, each under its own seed
     DIRICHLET = 256  # and one more for each material
 

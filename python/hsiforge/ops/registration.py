@@ -125,11 +125,12 @@ def _item_by_item(call: Rule, size: int, axes: Sequence[Any], arguments: Sequenc
 
 def _versioned(kernel: Rule, signature: str) -> Rule:
     """Tells autograd of the write, so that a backward pass that needs the old values raises."""
-    written = signature.partition("!")[0].count(",")
+    written = [at for at, parameter in enumerate(signature.split(",")) if "!" in parameter]
 
     def run(*arguments: Any) -> Any:
         result = kernel(*arguments)
-        torch.autograd.graph.increment_version(arguments[written])
+        for at in written:
+            torch.autograd.graph.increment_version(arguments[at])
         return result
 
     return run

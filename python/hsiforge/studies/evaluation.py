@@ -1,113 +1,126 @@
 """Runs unmixing methods over scenes and seeds, and reports their scores."""
 
+import itertools
 import math
-import time
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence, Sized
+import numbers
+from collections.abc import Iterable, Iterator, Mapping, Sized
 from dataclasses import dataclass, field
-from typing import Any, NamedTuple
+from typing import Any
 
+import matplotlib
 import numpy as np
+from matplotlib.backends.backend_pdf import PdfPages
 
-from hsiforge import metrics
 from hsiforge.core import checks, storage
+from hsiforge.core.arrays import Values
 from hsiforge.core.progress import progress_bar
 from hsiforge.core.scene import Scene
 from hsiforge.io.tables import write_csv
-from hsiforge.plot.scores import box_figure, trend_figure
-from hsiforge.studies.methods import EXTRACTORS, Method, method
-from hsiforge.studies.report import Report
+from hsiforge.library import Library
+from hsiforge.studies import latex, score_report
+from hsiforge.studies.comparison import Comparison, paired_tests
+from hsiforge.studies.methods import EXTRACTORS
+from hsiforge.studies.runs import Contest, Methods, Named, Outcome, Run
+from hsiforge.studies.scores import COLUMNS
 
-Methods = Mapping[str, str | Callable[..., Any]] | Iterable[str | Callable[..., Any]]
-
-SCORES = {
-    "spectral_angle_degrees": "mean spectral angle (degrees)",
-    "abundance_rmse": "abundance RMSE",
-    "sre_db": "SRE (dB, more is better)",
-    "reconstruction_rmse": "reconstruction RMSE",
-}
-_FAILURES_SHOWN = 50
-
-
-class Run(NamedTuple):
-    """One method on one scene with one seed. A failed run has an error, and NaN for its scores."""
-
-    source: str
-    scene: int
-    method: str
-    seed: int
-    status: str  # "ok" or "failed"
-    spectral_angle_degrees: float
-    abundance_rmse: float
-    sre_db: float
-    reconstruction_rmse: float
-    seconds: float
-    error: str
-    drawn: Mapping[str, float]  # the values that the recipe's ranges took
+_PLAIN = Run._fields.index("drawn")  # how many of its fields are one cell each
+_SUMMARY = *list(COLUMNS)[:4], "pixel_angle_degrees", "seconds"
 
 
 @dataclass
 class Evaluation:
     runs: list[Run] = field(default_factory=list)
+    informed: set[str] = field(default_factory=set)
+    """The methods that were given the true endmembers."""
+    _maps: dict[tuple[str, str], Values] = field(default_factory=dict, repr=False, compare=False)
+
+    def add(self, outcome: Outcome) -> None:
+        run, maps = outcome
+        self.runs.append(run)
+        if maps is not None:
+            self._maps[run.condition, run.method] = maps
+
+    def comparison(self) -> Comparison:
+        return Comparison(self.runs, self.informed)
 
     def summary(self) -> tuple[list[str], list[list[Any]]]:
-        """A header, and a row of medians for each method on each source."""
-        fields = [*SCORES, "seconds"]
+        """A header, and a row of medians for each method under each condition."""
+        comparison, groups = self.comparison(), dict[str, list[Run]]()
+        titles = {name: comparison.title(at) for at, name in enumerate(comparison.conditions)}
+        for run in self.runs:
+            name = f"{titles[run.condition]}: " * bool(comparison.axes) + run.method
+            groups.setdefault(name, []).append(run)
         rows = [
             [
                 name,
                 len(runs),
                 sum(run.status == "failed" for run in runs),
-                *(median(getattr(run, each) for run in runs) for each in fields),
+                *(median(getattr(run, each) for run in runs) for each in _SUMMARY),
             ]
-            for name, runs in self._groups().items()
+            for name, runs in groups.items()
         ]
-        return ["method", "runs", "failed", *fields], rows
+        return ["method", "runs", "failed", *_SUMMARY], rows
 
     def write_csv(self, path: storage.PathLike) -> None:
-        settings = self._settings()
+        """A row for each run."""
+        names = self._settings()
+        rows = ([*run[:_PLAIN], *_settings_of(run, names)] for run in self.runs)
+        write_csv(path, [*Run._fields[:_PLAIN], *names], rows)
+
+    def write_materials_csv(self, path: storage.PathLike) -> None:
+        """A row for each material in each run that did not fail."""
+        names = self._settings()
         rows = (
-            [*run[:-1], *(run.drawn.get(name, math.nan) for name in settings)] for run in self.runs
+            [*run[:4], *row, *_settings_of(run, names)]
+            for run in self.runs
+            if run.by_material
+            for row in zip(run.materials, *(run.by_material[s] for s in COLUMNS), strict=False)
         )
-        write_csv(path, [*Run._fields[:-1], *settings], rows)
+        write_csv(path, [*Run._fields[:4], "material", *COLUMNS, *names], rows)
 
-    def write_html(self, path: storage.PathLike) -> None:
-        report, groups = Report("Unmixing scores"), self._groups()
-        sources = dict.fromkeys(run.source for run in self.runs)
-        scenes = len({(run.source, run.scene) for run in self.runs})
-        report.text(
-            f"Scenes: {scenes}, from {', '.join(sources)}. Seeds: {len({r.seed for r in self.runs})}. "
-            "Materials are matched by spectral angle. The table has medians of the runs that did not fail."
+    def write_tests_csv(self, path: storage.PathLike) -> None:
+        """The paired test of each two methods, for each score under each condition."""
+        comparison = self.comparison()
+        rows = (
+            [condition, score, *(comparison.methods[at] for at in test[:2]), *test[2:]]
+            for score in comparison.scores
+            for condition, values in zip(
+                comparison.conditions, comparison.values(score), strict=True
+            )
+            for test in paired_tests(values)
         )
-        header, rows = self.summary()
-        report.table([SCORES.get(name, name) for name in header], rows)
-        panels = {
-            label: {name: [getattr(run, score) for run in runs] for name, runs in groups.items()}
-            for score, label in SCORES.items()
-        }
-        methods = list(dict.fromkeys(run.method for run in self.runs))
-        colours = [methods.index(runs[0].method) for runs in groups.values()]
-        report.figure(box_figure(panels, colours), "Box plots of each score")
-        for setting in self._settings():
-            report.heading(f"Against {setting}")
-            places = {
-                n: [r.drawn.get(setting, math.nan) for r in runs] for n, runs in groups.items()
-            }
-            figure = trend_figure(setting, places, dict(list(panels.items())[:2]))
-            report.figure(figure, f"Scores against {setting}")
-        if failures := [run for run in self.runs if run.status == "failed"]:
-            report.heading(f"Failed runs: {len(failures)}")
-            shown = ([*run[:4], run.error] for run in failures[:_FAILURES_SHOWN])
-            report.table([*Run._fields[:4], "error"], shown)
-        report.save(path)
+        write_csv(path, ["condition", "score", "first", "second", "pairs", "difference", "p"], rows)
 
-    def _groups(self) -> dict[str, list[Run]]:
-        several, groups = len({run.source for run in self.runs}) > 1, dict[str, list[Run]]()
-        for run in self.runs:
-            groups.setdefault(f"{run.source}: " * several + run.method, []).append(run)
-        return groups
+    def write_latex(self, path: storage.PathLike) -> None:
+        """Tables of mean ± standard deviation."""
+        with storage.replacing(path) as partial:
+            partial.write_text(latex.tables(self.comparison()), encoding="utf-8", errors="replace")
+
+    def write_html(self, path: storage.PathLike, pdf: storage.PathLike | None = None) -> None:
+        """The report, and in `pdf` its figures, a page each."""
+        comparison = self.comparison()
+        figures = list(score_report.figures(self.runs, comparison, self._maps))
+        score_report.page(self.runs, comparison, figures).save(path)
+        if pdf is None or not figures:
+            return
+        # Publishers refuse matplotlib's usual Type 3 fonts.
+        with (
+            matplotlib.rc_context({"pdf.fonttype": 42}),
+            storage.replacing(pdf) as partial,
+            PdfPages(partial) as pages,
+        ):
+            for _, figure in figures:
+                figure.set_layout_engine("none")  # the page's drawing has laid it out
+                pages.savefig(figure, dpi=200)
 
     def _settings(self) -> list[str]:
-        return sorted({name for run in self.runs for name in run.drawn})
+        varied = [name for run in self.runs for name in run.settings]
+        return list(dict.fromkeys(varied + sorted({name for r in self.runs for name in r.drawn})))
+
+
+def _settings_of(run: Run, names: Iterable[str]) -> list[object]:
+    values = (run.drawn.get(name, run.settings.get(name, math.nan)) for name in names)
+    return [value if isinstance(value, numbers.Real) else str(value) for value in values]
 
 
 def evaluate(
@@ -115,62 +128,42 @@ def evaluate(
     methods: Methods = tuple(EXTRACTORS),
     seeds: int = 1,
     *,
+    library: Library | storage.PathLike | None = None,
+    start: Named = "vca",
     progress: bool = True,
 ) -> Evaluation:
     """Scores each method on each scene, such as an archive's, with seeds from 0 to `seeds` - 1.
 
     Several sources, and methods too, may be given by name in a mapping. `studies.methods.method`
-    says what a method is. One that raises is recorded as failed, and the rest go on.
+    says what a method is. One that raises is recorded as failed, and the rest go on. `library` is
+    for the methods that take one: a file, "usgs", or by default bundles from each scene. `start`
+    makes the endmembers for functions that ask for one.
     """
     sources = scenes if isinstance(scenes, Mapping) else {"scenes": scenes}
     total = sum(len(each) for each in sources.values() if isinstance(each, Sized))
-    return Evaluation(list(runs_of(sources, total, methods, seeds, progress)))
+    contest = Contest.of(methods, library, start)
+    result = Evaluation(informed=contest.informed)
+    for outcome in outcomes_of(sources, total, contest, seeds, progress):
+        result.add(outcome)
+    return result
 
 
-def runs_of(
-    sources: Mapping[str, Iterable[Scene]], total: int, methods: Methods, seeds: int, progress: bool
-) -> Iterator[Run]:
-    chosen, seeds = _by_name(methods), checks.integer("seeds", seeds, 1)
-    done = 0
-    with progress_bar("Unmixing", total * len(chosen) * seeds, progress) as show:
-        for source, scenes in sources.items():
-            for number, scene in enumerate(scenes):
-                if (materials := scene.materials) is None:
-                    raise ValueError(f"{source} has no truth to score against")
-                drawn = {name: float(value) for name, value in scene.drawn.items()}
-                for name, each in chosen.items():
-                    for seed in range(seeds):
-                        outcome = _outcome(each, scene, materials, seed)
-                        yield Run(source, number, name, seed, *outcome, drawn)
-                        show(done := done + 1)
+def outcomes_of(
+    sources: Mapping[str, Iterable[Scene]], total: int, contest: Contest, seeds: int, progress: bool
+) -> Iterator[Outcome]:
+    entries = list(itertools.product(contest.methods, range(checks.integer("seeds", seeds, 1))))
+    outcomes = (
+        outcome
+        for source, scenes in sources.items()
+        for number, scene in enumerate(scenes)
+        for outcome in contest.on(scene, (source, {}, number), entries)
+    )
+    with progress_bar("Unmixing", total * len(entries), progress) as show:
+        for done, outcome in enumerate(outcomes, 1):
+            yield outcome
+            show(done)
 
 
 def median(values: Iterable[float]) -> float:
     known = [value for value in values if not math.isnan(value)]
     return float(np.median(known)) if known else math.nan
-
-
-def _by_name(methods: Methods) -> dict[str, Method]:
-    if isinstance(methods, Mapping):
-        return {name: method(each) for name, each in methods.items()}
-    listed: Sequence[Any] = [methods] if isinstance(methods, str) else list(methods)
-    names = [
-        each if isinstance(each, str) else getattr(each, "__name__", repr(each)) for each in listed
-    ]
-    if not names or len(set(names)) < len(names):
-        raise ValueError(f"methods must have one or more different names, not {names}")
-    return _by_name(dict(zip(names, listed, strict=True)))
-
-
-def _outcome(
-    unmixer: Method, scene: Scene, materials: int, seed: int
-) -> tuple[str, float, float, float, float, float, str]:
-    started = time.perf_counter()
-    try:
-        found = unmixer(scene, materials, seed)
-        seconds = time.perf_counter() - started
-        angle, rmse, sre, misfit, _ = metrics.score(scene, *found)
-    except (Exception, SystemExit) as error:
-        reason = " ".join(f"{type(error).__name__}: {error}".split())
-        return "failed", math.nan, math.nan, math.nan, math.nan, math.nan, reason
-    return "ok", math.degrees(angle), rmse, sre, misfit, seconds, ""

@@ -20,9 +20,10 @@ from hsiforge.plot.scores import box_figure
 from hsiforge.random_fields import gaussian_fields
 from hsiforge.recipe import Recipe
 from hsiforge.sensor.noise import add_white_noise, levels_of
-from hsiforge.studies.evaluation import SCORES, median
+from hsiforge.studies.evaluation import median
 from hsiforge.studies.methods import EXTRACTORS
 from hsiforge.studies.report import Report
+from hsiforge.studies.scores import LABELS
 from hsiforge.terrain import relief
 
 IMAGES = ("image 1", "image 2", "crater")
@@ -164,7 +165,7 @@ def _pictures(images: dict[str, _Image]) -> Figure:
 def _describe(report: Report, image: str, trials: list[Trial]) -> None:
     report.heading(image.capitalize())
     panels = {
-        SCORES[score]: {
+        LABELS[score]: {
             s: [getattr(t, score) for t in trials if t.scenario == s] for s in SCENARIOS
         }
         for score in Trial._fields[-2:]

@@ -161,7 +161,7 @@ def _unmixing(
                     patch_size=effort.cnnaeu_patch_size,
                     progress=False,
                 ),
-                "L1/2-NMF": unmix.nmf(*given),
+                "L1/2-NMF": unmix.nmf(*given, sparsity="paper"),
             }
             trials += [
                 Trial(name, run, m, metrics.score(scene, *each)[0]) for m, each in found.items()

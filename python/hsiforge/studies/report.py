@@ -9,14 +9,17 @@ from html import escape
 from matplotlib.figure import Figure
 
 from hsiforge.core import storage
+from hsiforge.studies.comparison import Cell
 from hsiforge.version import __version__
 
 _STYLE = """
 body { font: 15px/1.5 system-ui, sans-serif; max-width: 1100px; margin: 2em auto; padding: 0 1em }
+div { overflow-x: auto }
+summary { cursor: pointer }
 img { max-width: 100% }
 table { border-collapse: collapse; margin: 1em 0 }
 th, td { padding: .25em .8em; border-bottom: 1px solid #ddd; text-align: left }
-td.number { font-variant-numeric: tabular-nums; text-align: right }
+td.number { font-variant-numeric: tabular-nums; text-align: right; white-space: nowrap }
 footer { color: #666; margin-top: 3em }
 """
 
@@ -41,10 +44,16 @@ class Report:
         self.findings.append(f"{verdict}: {claim} {evidence}")
         self._parts.append(f"<p><b>{verdict}:</b> <i>{escape(claim)}</i> {escape(evidence)}</p>")
 
-    def table(self, header: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
+    def table(
+        self, header: Sequence[str], rows: Iterable[Sequence[object]], folded: str = ""
+    ) -> None:
+        """With `folded`, only that text shows until it is clicked."""
         lines = ["".join(f"<th>{escape(name)}</th>" for name in header)]
         lines += ["".join(map(_cell, row)) for row in rows]
-        self._parts.append(f"<table>{''.join(f'<tr>{line}</tr>' for line in lines)}</table>")
+        table = f"<div><table>{''.join(f'<tr>{line}</tr>' for line in lines)}</table></div>"
+        self._parts.append(
+            f"<details><summary>{escape(folded)}</summary>{table}</details>" if folded else table
+        )
 
     def figure(self, figure: Figure, description: str) -> None:
         figure.savefig(picture := io.BytesIO(), format="png", dpi=100)
@@ -64,6 +73,9 @@ class Report:
 
 
 def _cell(value: object) -> str:
+    if isinstance(value, Cell):
+        text = f"<b>{value.text()}</b>" if value.best else value.text()
+        return f'<td class="number">{text}{"*" * value.failed}</td>'
     if isinstance(value, float):
         return f'<td class="number">{"" if math.isnan(value) else f"{value:.3g}"}</td>'
     if isinstance(value, int):

@@ -1,15 +1,19 @@
 """Abundances by constrained least squares, solved exactly."""
 
+import math
+from collections.abc import Iterator
 from typing import Any
 
 import torch
 from torch import Tensor
+from torch.nn.functional import pad
 
 from hsiforge import runtime
 from hsiforge.core import checks
 from hsiforge.core.arrays import ArrayLike, as_tensor, device_of, in_kind
 from hsiforge.ops.least_squares import least_squares
 from hsiforge.ops.mix import mix_transposed
+from hsiforge.ops.sparse_least_squares import PADDING, sparse_least_squares
 from hsiforge.unmix.blocks import Blocks
 
 
@@ -38,19 +42,20 @@ def scls(cube: ArrayLike, endmembers: ArrayLike, mask: ArrayLike | None = None) 
 @runtime.isolated
 def ucls(cube: ArrayLike, endmembers: ArrayLike, mask: ArrayLike | None = None) -> Any:
     """Unconstrained least squares."""
-    blocks, spectra = _checked(cube, endmembers, mask)
+    blocks, spectra = checked(cube, endmembers, mask)
     inverse = torch.linalg.pinv(spectra).T
     found = torch.cat([mix_transposed(block, inverse).to(blocks.dtype) for block in blocks])
     return in_kind(found.view(*blocks.pixels, len(spectra)), cube, endmembers)
 
 
-def _checked(
-    cube: ArrayLike, endmembers: ArrayLike, mask: ArrayLike | None
+def checked(
+    cube: ArrayLike, endmembers: ArrayLike, mask: ArrayLike | None, most: int = checks.MAX_SPECTRA
 ) -> tuple[Blocks, Tensor]:
+    """The cube's blocks, and the endmembers in float64 beside them."""
     blocks = Blocks(cube, mask, device_of(cube, endmembers))
     spectra = as_tensor("endmembers", endmembers).to(blocks.device, torch.float64)
     checks.shape("endmembers", spectra, "materials", "bands")
-    checks.integer("the number of materials", len(spectra), 1, checks.MAX_MATERIALS)
+    checks.integer("the number of materials", len(spectra), 1, most)
     if spectra.shape[1] != blocks.bands:
         raise ValueError(
             f"endmembers has {spectra.shape[1]} bands but the cube has {blocks.bands}; drop the "
@@ -58,6 +63,11 @@ def _checked(
         )
     if not spectra.isfinite().all():
         raise ValueError("endmembers holds NaN or infinity")
+    if math.prod(blocks.pixels) * len(spectra) > checks.MAX_VALUES:
+        raise ValueError(
+            f"the abundances of {len(spectra)} spectra in {math.prod(blocks.pixels)} pixels are over "
+            "the limit of 2^32 values; unmix the cube in parts"
+        )
     return blocks, spectra
 
 
@@ -65,21 +75,34 @@ def _checked(
 def _solve(
     cube: ArrayLike, endmembers: ArrayLike, mask: ArrayLike | None, sum_to_one: bool
 ) -> Tensor:
-    blocks, spectra = _checked(cube, endmembers, mask)
+    blocks, spectra = checked(cube, endmembers, mask)
+    return blocks.gathered(solutions(blocks, spectra, sum_to_one))
+
+
+def solutions(
+    blocks: Blocks, spectra: Tensor, sum_to_one: bool, price: float = 0
+) -> Iterator[Tensor]:
+    """Part by part, the abundances [n, R] with the least half squared misfit plus `price` times
+    their sum."""
     # With the sum fixed, what all endmembers share can go, and the problem is far better
     # conditioned. Without it, each endmember can have unit length.
     centre = spectra.mean(0) if sum_to_one else torch.zeros_like(spectra[0])
     lengths = (spectra - centre).norm(dim=1, keepdim=True)
     lengths = lengths.max() if sum_to_one else lengths
     lengths = lengths.where(lengths > 0, 1)
-    axes = (spectra - centre) / lengths
+    axes, count = (spectra - centre) / lengths, len(spectra)
+    large = count > checks.MAX_MATERIALS
+    padded = pad(axes, (0, 0, 0, -count % PADDING)) if large else axes
     # A constant changes nothing where the sum is 1, and makes the centred matrix definite.
-    gram = mix_transposed(axes, axes) + sum_to_one / len(axes)
-    axes = axes / lengths if sum_to_one else axes
-    offset = mix_transposed(centre, axes)
-
-    def solved(block: Tensor) -> Tensor:
-        found = least_squares(mix_transposed(block, axes) - offset, gram, sum_to_one)
-        return (found if sum_to_one else found / lengths.T).to(blocks.dtype)
-
-    return torch.cat([solved(block) for block in blocks]).view(*blocks.pixels, len(axes))
+    gram = (axes @ padded.T if large else mix_transposed(axes, axes)).add_(sum_to_one / count)
+    padded = padded / lengths if sum_to_one else padded
+    offset = mix_transposed(centre, padded)
+    if price and not sum_to_one:
+        offset[:count] += price / lengths[:, 0]
+    for part in blocks.parts(count):
+        if large:
+            products = torch.addmm(-offset, part.double(), padded.T)
+            found = sparse_least_squares(products, gram, sum_to_one, blocks.bands)
+        else:
+            found = least_squares(mix_transposed(part, padded) - offset, gram, sum_to_one)
+        yield found if sum_to_one else found.div_(lengths.T)

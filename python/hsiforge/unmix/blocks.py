@@ -1,7 +1,7 @@
 """Goes through a cube of any kind a block at a time, so that a mapped file is never held whole."""
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
 import numpy as np
@@ -10,6 +10,7 @@ from torch import Tensor
 
 from hsiforge.core import checks
 from hsiforge.core.arrays import ArrayLike, as_floats, as_tensor
+from hsiforge.ops.memory import new_output
 
 _BLOCK_VALUES = 1 << 21
 _GPU_BLOCK_VALUES = 1 << 27
@@ -21,7 +22,7 @@ class Blocks:
     def __init__(
         self, cube: ArrayLike, mask: ArrayLike | None, device: torch.device, larger: int = 1
     ) -> None:
-        self._larger = larger
+        self._limit = larger * _BLOCK_VALUES if device.type == "cpu" else _GPU_BLOCK_VALUES
         self._cube: Any = cube if isinstance(cube, Tensor | np.ndarray) else as_tensor("cube", cube)
         if self._cube.ndim < 1 or self._cube.shape[-1] < 1:
             raise ValueError(f"cube must be [..., bands], not {list(self._cube.shape)}")
@@ -37,10 +38,24 @@ class Blocks:
         rows = [as_tensor("cube", self._cube[np.unravel_index(at, self.pixels)]) for at in places]
         return torch.stack(rows).detach().to(self.device, self.dtype)
 
+    def parts(self, width: int) -> Iterator[Tensor]:
+        """The blocks, cut so that `width` values for each pixel take no more memory than one."""
+        for block in self:
+            yield from block.split(max(1, self._limit // width))
+
+    def gathered(self, parts: Iterable[Tensor]) -> Tensor:
+        """Rows [n, K] for the pixels in order, as [..., K] in the cube's precision."""
+        whole, first = None, 0
+        for part in parts:
+            if whole is None:
+                whole = new_output(part, (math.prod(self.pixels), part.shape[1]), self.dtype)
+            whole[first : first + len(part)], first = part, first + len(part)
+        assert whole is not None
+        return whole.view(*self.pixels, whole.shape[1])
+
     def __iter__(self) -> Iterator[Tensor]:
         cube = self._cube if self.pixels else self._cube[None]
-        limit = self._larger * _BLOCK_VALUES if self.device.type == "cpu" else _GPU_BLOCK_VALUES
-        step = max(1, limit // max(1, math.prod(cube.shape[1:])))
+        step = max(1, self._limit // max(1, math.prod(cube.shape[1:])))
         for first in range(0, max(1, len(cube)), step):
             part = as_tensor("cube", cube[first : first + step])
             block = part.to(self.device, self.dtype, memory_format=torch.contiguous_format)

@@ -1,7 +1,6 @@
 """Blind unmixing by non-negative matrix factorisation."""
 
 import math
-from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor
@@ -15,15 +14,12 @@ from hsiforge.ops.nmf import BAND_PADDING, nmf_
 from hsiforge.unmix.abundances import fcls
 from hsiforge.unmix.cloud import Cloud
 from hsiforge.unmix.extraction import vertices
+from hsiforge.unmix.result import Unmixing
 
 _FLOOR = 1e-3  # of the start, since a multiplicative update never leaves zero
 _TINY = 1e-15  # keeps products clear of denormal numbers
 _LOOK_EVERY = 10
-
-
-class Unmixing(NamedTuple):
-    endmembers: Any  # [R, B]
-    abundances: Any  # [..., R]
+_USUAL_SHARE = 0.1
 
 
 @runtime.isolated
@@ -33,7 +29,7 @@ def nmf(
     seed: int = 0,
     mask: ArrayLike | None = None,
     *,
-    sparsity: float | None = None,
+    sparsity: float | str | None = None,
     sum_weight: float = 15.0,
     iterations: int = 1000,
     tolerance: float = 1e-5,
@@ -41,15 +37,18 @@ def nmf(
     """L1/2-NMF (Qian, Jia, Zhou and Robles-Kelly 2011), started from VCA and FCLS.
 
     `sparsity` weighs the abundances' square roots against the misfit of the cube over its maximum;
-    by default it is the paper's estimate. `sum_weight` holds their sum near 1, and they are
-    normalised at the end. It stops once a step moves no endmember by `tolerance`. It works on a
-    float32 copy, with negative values as 0. Pixels with a NaN, or False in `mask`, give NaN.
+    "paper" is the paper's estimate, which draws dark materials towards the others, and the default
+    is a tenth of that. `sum_weight` holds their sum near 1, and they are normalised at the end. It
+    stops once a step moves no endmember by `tolerance`. It works on a float32 copy, with negative
+    values as 0. Pixels with a NaN, or False in `mask`, give NaN.
     """
     checks.integer("iterations", iterations, 1), checks.number("tolerance", tolerance, 0)
     constant = checks.number("sum_weight", sum_weight, 0, 1e6) ** 2
     cloud = Cloud(cube, materials, mask)
     spectra, peak = _normalised(cloud)
-    sparsity = _sparseness(cloud) if sparsity is None else checks.number("sparsity", sparsity, 0)
+    if sparsity is None or sparsity == "paper":
+        sparsity = _sparseness(cloud) * (_USUAL_SHARE if sparsity is None else 1)
+    sparsity = checks.number("sparsity", sparsity, 0)
     bands, padded = cloud.blocks.bands, spectra.shape[1]
     endmembers = pad((vertices(cloud, seed) / peak).float().clamp(min=_FLOOR), (0, padded - bands))
     shares = fcls(spectra, endmembers).clamp_(min=_FLOOR)

@@ -3,6 +3,7 @@
 Each function leaves out pixels with a NaN, or False in `mask`, and gives endmembers [R, B].
 """
 
+import math
 from typing import Any
 
 import numpy as np
@@ -20,6 +21,11 @@ _CURVATURE = 1e-6  # of the quadratic that stands in for -log det, at first
 _SPLITTING_STEPS = 3
 _LAST_SPLITTING_STEPS = 99
 _MOST_TRIES = 50
+_SAMPLE, _SAMPLE_ITERATIONS, _BISECTIONS = 4096, 25, 7
+_DEPTH = (
+    0.55  # the mean, in units of scatter; noise across a face that pixels reach gives 0.6 to 0.8
+)
+_MOST_EXCESS = 8
 _UNUSED = 1e-9  # the largest abundance of an endmember that SPICE drops
 
 
@@ -36,19 +42,42 @@ def sisal(
     """Simplex identification by split augmented Lagrangian (Bioucas-Dias 2009).
 
     It minimises the logarithm of the simplex's volume plus `hinge` times the sum of negative
-    abundances. The default, 1000 over the number of pixels but at most 1, lets the same share of
-    pixels fall outside at any size.
+    abundances. By default `hinge` is such that the pixels outside the simplex lie as far out as the
+    cube's noise and variability would put them.
     """
     checks.integer("iterations", iterations, 1)
     cloud = Cloud(cube, materials, mask)
-    weight = min(1, 1000 / cloud.count) if hinge is None else checks.number("hinge", hinge, 1e-12)
+    if hinge is not None:
+        checks.number("hinge", hinge, 1e-12)
     points, basis = cloud.affine()
     start = points[:, extremes(points, seed)]
     if torch.linalg.matrix_rank(start, rtol=1e-6) < materials:
         raise ValueError(f"the cube's pixels span too few dimensions for {materials} materials")
     start = start + materials * (start - start.mean(1, keepdim=True))  # around nearly all pixels
-    unmixing = _shrunk(torch.linalg.pinv(start), points, weight, iterations)
+    unmixing = torch.linalg.pinv(start)
+    weight = _fitting_hinge(cloud, unmixing, points) if hinge is None else hinge
+    unmixing = _shrunk(unmixing, points, weight, iterations)
     return cloud.answer(torch.linalg.pinv(unmixing).T @ basis)
+
+
+def _fitting_hinge(cloud: Cloud, start: Tensor, points: Tensor) -> float:
+    """By bisection on a sample. The hinge times the number of pixels sets the share that lies outside
+    each face: about half at twice the materials, and next to none at 1000."""
+    variances, size = cloud.principal[0], cloud.materials
+    # The first component that the simplex leaves out shows the scatter. Where it stands above the
+    # rest it is variability, of which there is more yet along the simplex.
+    scatter, rest = variances[size - 1], variances[size - 1 :].mean()
+    scatter = (scatter * (scatter / rest).clamp(max=_MOST_EXCESS**2)).sqrt()
+    in_white = scatter / variances[: size - 1].sqrt()
+    sample = points[:, :: -(-cloud.count // _SAMPLE)].contiguous()
+    low, high = 2.0 * size, 1000.0
+    for _ in range(_BISECTIONS):
+        middle = math.sqrt(low * high)
+        unmixing = _shrunk(start, sample, middle / sample.shape[1], _SAMPLE_ITERATIONS)
+        depths = (unmixing @ sample).div_(-(unmixing[:, :-1] * in_white).norm(dim=1, keepdim=True))
+        too_deep = depths.clamp(min=0).sum() > _DEPTH * (depths > 0).sum()
+        low, high = (middle, high) if too_deep else (low, middle)
+    return math.sqrt(low * high) / cloud.count
 
 
 def _shrunk(start: Tensor, points: Tensor, hinge: float, iterations: int) -> Tensor:
