@@ -13,7 +13,8 @@ set(CMAKE_CXX_VISIBILITY_PRESET hidden)
 set(CMAKE_POSITION_INDEPENDENT_CODE ON)
 set(ops automaton blur components confine draw expand fma_peak hapke hapke_terms horizon layout
   least_squares mix moments nmf noise render scale total_variation voronoi)
-list(APPEND ops mesma sparse_least_squares sparse_step spectral_gaps variability_step)
+list(APPEND ops endmember_sums mesma sparse_least_squares sparse_step spectral_gaps
+  variability_step)
 
 if(HSIFORGE_CUDA STREQUAL "AUTO")
   include(CheckLanguage)

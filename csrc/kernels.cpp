@@ -5,6 +5,7 @@
 #include "math/confine.h"
 #include "math/draw.h"
 #include "math/expand.h"
+#include "math/endmember_sums.h"
 #include "math/fma_peak.h"
 #include "math/hapke.h"
 #include "math/horizon.h"
@@ -96,6 +97,7 @@ constexpr Kernel kernel(const char* name) {
 
 constexpr Kernel kKernels[] = {
     BOTH_PRECISIONS(automaton),
+    BOTH_PRECISIONS(endmember_sums),
     BOTH_PRECISIONS(fma_peak),
     BOTH_PRECISIONS(hapke_albedo),
     BOTH_PRECISIONS(hapke_gradient),

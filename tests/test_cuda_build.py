@@ -7,6 +7,8 @@ import pytest
 from helpers import unavailable
 from hsiforge import _core, runtime
 
+FLOAT64 = "kernelId|least_squares|mesma|variability_step"
+
 
 @pytest.fixture(scope="module")
 def inspect():
@@ -34,8 +36,6 @@ def test_every_architecture_is_compiled_in(inspect):
 
 def test_no_float32_kernel_keeps_values_in_local_memory(inspect):
     usage = re.findall(r"Function (\S+):\s+REG:\d+ STACK:(\d+)", inspect("--dump-resource-usage"))
-    single = [
-        (name, int(stack)) for name, stack in usage if not re.search("kernelId|least_squares", name)
-    ]
+    single = [(name, int(stack)) for name, stack in usage if not re.search(FLOAT64, name)]
     assert len(single) > 100
     assert [name for name, stack in single if stack] == []

@@ -6,31 +6,42 @@
 namespace hsiforge::BACKEND {
 namespace {
 
+constexpr i64 kRun = 512;
+
 template <int Fixed>
 void step_pixels(const VariabilityStepArgs args, i64 begin, i64 end) {
   for (i64 pixel = begin; pixel < end; pixel += kLanes<double>) {
-    step_pixel<Fixed>(args, Place<double>{args.edges.columns + pixel, end - pixel});
+    step_pixel<Fixed>(args, Place<double, true>{args.edges.columns + pixel, end - pixel});
+  }
+}
+
+void update_flows(const VariabilityStepArgs args, i64 begin, i64 end) {
+  const Edges<double>& edges = args.edges;
+  for (i64 m = 0; m < edges.maps && edges.step != 0; ++m) {
+    for_places<double>(edges.columns + begin, end - begin,
+                       [&](auto at) { edges.update(at, m, args.out, args.state); });
   }
 }
 
 }  // namespace
 
+// The flows follow a row behind the abundances, while both are in the cache. Those of a thread's
+// last row wait for the next thread's first.
 void variability_step(const VariabilityStepArgs& args, const Launch& launch) {
-  constexpr void (*kSteps[])(VariabilityStepArgs, i64, i64) = {
-      step_pixels<0>, step_pixels<0>, step_pixels<0>, step_pixels<3>,
-      step_pixels<4>, step_pixels<5>, step_pixels<6>};
-  const i64 materials = args.edges.maps, pixels = args.edges.inner();
-  const i64 run = round_up(divide_up(kGrain / 8, materials * materials), kLanes<double>);
-  const auto step = kSteps[materials <= 6 ? materials : 0];
-  parallel_ranges(launch.threads, pixels, run, [&](i64 begin, i64 end) { step(args, begin, end); });
-  if (args.edges.step == 0) return;
-  parallel_ranges(launch.threads, pixels, 8 * run, [&](i64 begin, i64 end) {
-    const Edges<double> edges = args.edges;
-    for (i64 m = 0; m < materials; ++m) {
-      for_places<double>(edges.columns + begin, end - begin,
-                         [&](auto at) { edges.update(at, m, args.out, args.state); });
+  const i64 materials = args.edges.maps, pixels = args.edges.inner(), row = args.edges.columns;
+  const i64 least = divide_up(kGrain / 8, materials * materials);
+  const i64 share = round_up(greater(least, divide_up(pixels, launch.threads)), kLanes<double>);
+  parallel_ranges(launch.threads, pixels, share, [&](i64 begin, i64 end) {
+    for (i64 first = begin; first < end; first += kRun) {
+      const i64 last = lesser(end, first + kRun);
+      with_materials(materials, [&]<int Fixed>() { step_pixels<Fixed>(args, first, last); });
+      update_flows(args, greater(begin, first - row), greater(begin, last - row));
     }
   });
+  for (i64 begin = 0; begin < pixels; begin += share) {
+    const i64 end = lesser(pixels, begin + share);
+    update_flows(args, greater(begin, end - row), end);
+  }
 }
 
 }  // namespace hsiforge::BACKEND

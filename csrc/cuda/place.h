@@ -9,7 +9,7 @@ namespace hsiforge::BACKEND {
 template <class T>
 struct Place {
   i64 pixel;
-  HD T load(const T* map) const { return map[pixel]; }
+  HD T load(const T* map, int stride = 1) const { return map[pixel * stride]; }
   HD void store(T* map, T value) const { map[pixel] = value; }
 };
 

@@ -4,15 +4,18 @@
 namespace hsiforge::BACKEND {
 namespace {
 
-// As in least_squares.cu, a thread's factorisation lives in local memory.
+// With many materials, a thread's factorisation lives in local memory.
+template <int Fixed>
 KERNEL variability_step_kernel(VariabilityStepArgs args) {
-  for_places(args.edges, 1, [&](Place<double> at, i64) { step_pixel<0>(args, at); });
+  for_places(args.edges, 1, [&](Place<double> at, i64) { step_pixel<Fixed>(args, at); });
 }
 
 }  // namespace
 
 void variability_step(const VariabilityStepArgs& args, const Launch& launch) {
-  launch_blocks(launch, blocks_for(args.edges, 1), variability_step_kernel, args);
+  with_materials(args.edges.maps, [&]<int Fixed>() {
+    launch_blocks(launch, blocks_for(args.edges, 1), variability_step_kernel<Fixed>, args);
+  });
   if (args.edges.step != 0) update_flows(args.edges, args.out, args.state, launch);
 }
 

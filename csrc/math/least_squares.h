@@ -30,11 +30,14 @@ constexpr double kDependent = 1e-14;
 // entries may differ from lane to lane.
 template <class Problem, class Real>
 HD Real minimise_over(const Problem& args, const Real* q, const Real* free, Real* z) {
-  int rows[kMaxMaterials], n = 0;  // those that some lane uses
+  // Those that some lane uses; or all, if that lets the loops unroll into registers.
+  constexpr bool fixed = !std::is_integral_v<decltype(args.materials)>;
+  int rows[kMaxMaterials], used = 0;
   for (int m = 0; m < args.materials; ++m) {
     z[m] = Real{};
-    if (any(free[m] != 0)) rows[n++] = m;
+    if (fixed || any(free[m] != 0)) rows[used++] = m;
   }
+  const int n = fixed ? int(args.materials) : used;
   Real matrix[kMaxMaterials * (kMaxMaterials + 1) / 2];  // the upper triangle, row by row
   Real u[kMaxMaterials], v[kMaxMaterials], inverse[kMaxMaterials];
   for (int i = 0, at = 0; i < n; ++i) {
@@ -65,17 +68,13 @@ HD Real minimise_over(const Problem& args, const Real* q, const Real* free, Real
   return multiplier;
 }
 
-// Gives NaN where q is not finite, or in the unseen case that the steps run out. With a `guess`, it
-// starts from the materials that are not 0 there.
+// Gives NaN where q is not finite, or in the unseen case that the steps run out.
 template <class Problem, class Real>
-HD void solve_least_squares(const Problem& args, const Real* q, Real* a,
-                            const Real* guess = nullptr) {
+HD void solve_least_squares(const Problem& args, const Real* q, Real* a) {
   const int materials = args.materials;
   const Real zero{}, one = splat<Real>(1), none = -one;
   Real free[kMaxMaterials], z[kMaxMaterials], size = splat<Real>(args.sum_to_one);
-  for (int m = 0; m < materials; ++m) {
-    free[m] = guess ? guess[m] : one, a[m] = zero, size += fabs(q[m]);
-  }
+  for (int m = 0; m < materials; ++m) free[m] = one, a[m] = zero, size += fabs(q[m]);
   const Real tolerance = size * 1e-15;
   const auto finite = size < INFINITY;
   auto working = finite, dropping = finite;
@@ -117,6 +116,26 @@ HD void solve_least_squares(const Problem& args, const Real* q, Real* a,
     working = blocked | (newest >= 0);
   }
   for (int m = 0; m < materials; ++m) a[m] = finite & (working == 0) ? a[m] : splat<Real>(NAN);
+}
+
+// The same from a good guess `free` at the materials that are not 0, which it changes. Each round
+// moves all that are on the wrong side; that can go round in a circle, so only a few are tried.
+template <class Problem, class Real>
+HD void solve_from_guess(const Problem& args, const Real* q, Real* free, Real* a) {
+  const Real zero{}, one = splat<Real>(1);
+  for (int round = 0; round < 6; ++round) {
+    const Real multiplier = minimise_over(args, q, free, a);
+    Real moves{};
+    for (int m = 0; m < args.materials; ++m) {
+      Real gain = q[m] + multiplier;
+      for (int j = 0; j < args.materials; ++j) gain -= args.gram_at(m, j) * a[j];
+      const auto wrong = (free[m] != 0 ? -a[m] : gain - kDependent) > 0;
+      free[m] = wrong ? (free[m] != 0 ? zero : one) : free[m];
+      moves = wrong ? one : moves;
+    }
+    if (!any(moves != 0)) return;
+  }
+  solve_least_squares(args, q, a);
 }
 
 }  // namespace hsiforge::BACKEND

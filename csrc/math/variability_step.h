@@ -11,7 +11,8 @@
 namespace hsiforge::BACKEND {
 
 struct VariabilityStepArgs {
-  const double* products;  // [materials + 1, rows, columns]: My, then y'y
+  const double* products;  // My [rows, columns, materials]
+  const double* squares;   // y'y [rows, columns]
   const double* gram;      // MM' [materials, materials], with no entry much above 1
   const double* anchor;    // the a and, if `scaled`, then the p that S is made from; else p is 1
   const double* state;     // likewise, as the last step left them
@@ -19,7 +20,7 @@ struct VariabilityStepArgs {
   Edges<double> edges;     // of the abundances; it has a map for each material
   i64 scaled;
   double tightness, smoothness;  // t, and the weight of the scales' squared differences
-  ARGUMENTS(products, gram, anchor, state, out, edges, scaled, tightness, smoothness)
+  ARGUMENTS(products, squares, gram, anchor, state, out, edges, scaled, tightness, smoothness)
 };
 
 void variability_step(const VariabilityStepArgs& args, const Launch& launch);
@@ -41,6 +42,16 @@ struct OwnEndmembers {
   }
 };
 
+// Calls body.operator()<Fixed>().
+template <class Body>
+void with_materials(i64 materials, Body body) {
+  if (materials == 3) return body.template operator()<3>();
+  if (materials == 4) return body.template operator()<4>();
+  if (materials == 5) return body.template operator()<5>();
+  if (materials == 6) return body.template operator()<6>();
+  body.template operator()<0>();
+}
+
 template <int Fixed, class Place>
 HD void step_pixel(const VariabilityStepArgs& args, Place at) {
   using Real = decltype(at.load(args.state));
@@ -61,9 +72,9 @@ HD void step_pixel(const VariabilityStepArgs& args, Place at) {
     own.scale[m] = args.scaled ? at.load(args.anchor + (materials + m) * size) : one;
     amount[m] = own.weight[m] * own.scale[m], spread += own.weight[m] * own.weight[m];
   }
-  Real with_pixel = at.load(args.products + materials * size), with_model{};  // r'y and r'(y - r)
+  Real with_pixel = at.load(args.squares), with_model{};  // r'y and r'(y - r)
   for (int m = 0; m < materials; ++m) {
-    along[m] = q[m] = at.load(args.products + m * size);
+    along[m] = q[m] = at.load(args.products + m, materials);
     for (int j = 0; j < materials; ++j) along[m] -= args.gram[m * materials + j] * amount[j];
     with_pixel -= amount[m] * q[m], with_model += amount[m] * along[m];
   }
@@ -76,7 +87,7 @@ HD void step_pixel(const VariabilityStepArgs& args, Place at) {
         own.scale[m] * q[m] + own.weight[m] * with_pixel + own.damping * old[m] + edges.pull(at, m);
   }
   old[0] = usable != 0 ? old[0] : one;  // a start needs a material
-  solve_least_squares(own, q, shares, old);
+  solve_from_guess(own, q, old, shares);
   for (int m = 0; m < materials; ++m)
     at.store(args.out + m * size, usable != 0 ? shares[m] : Real{});
   if (!args.scaled) return;

@@ -90,8 +90,8 @@ def unmix(
     own_spectra, own_maps = (part.float().cpu() for part in methods.as_shared(found))
     if names is not None and len(names) != len(own_spectra):
         names = None
-    known = real.materials == len(own_spectra) or (names and (real.materials or 0) < len(names))
-    comparable = real if known else real.replace(abundances=None, endmembers=None, names=None)
+    scored = real.materials == len(own_spectra) or (names and (real.materials or 0) < len(names))
+    comparable = real if scored else real.replace(abundances=None, endmembers=None, names=None)
     # Scaled least squares has no answer for a black pixel, nor MESMA for one that no model fits.
     answered = real.mask & own_maps.isfinite().all(-1) if own_maps.ndim == 3 else real.mask
     score = hf.metrics.score(

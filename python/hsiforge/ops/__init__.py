@@ -7,6 +7,7 @@ from hsiforge.ops import (  # noqa: F401
     confine,
     draw,
     expand,
+    endmember_sums,
     hapke,
     hapke_terms,
     horizon,

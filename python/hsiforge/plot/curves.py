@@ -57,7 +57,7 @@ def _draw(axes: Axes, curves: Curves) -> list[Any]:
     if on_scale and len(places) > 2 and places[0] > 0 and places[-1] >= 50 * places[0]:
         axes.set_xscale("log")
         axes.minorticks_off()
-    count, lines = curves.means.shape[1], []
+    count, lines = curves.means.shape[1], list[Any]()
     for method in range(count):
         mean, spread = (np.where(np.isfinite(v), v, np.nan)[order, method] for v in curves[1:])
         style: Any = {"color": f"C{method}", "marker": _MARKERS[method % len(_MARKERS)]}

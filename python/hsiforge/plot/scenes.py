@@ -1,5 +1,7 @@
 """One scene: its colours, abundance maps and spectra."""
 
+import textwrap
+
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure, SubFigure
@@ -43,7 +45,9 @@ def _draw_maps(
 ) -> None:
     grid = list(figure.subplots(*shape, squeeze=False).ravel())
     for axes, (name, share) in zip(grid, maps, strict=False):
-        image = show_image(axes, share, name, vmin=0, vmax=1)
+        image = show_image(
+            axes, share, textwrap.fill(name, 100 // max(4, shape[1])), vmin=0, vmax=1
+        )
     beside = grid[: len(maps)] if shape[0] == 1 else grid
     figure.colorbar(image, ax=beside, label="abundance", shrink=0.8, pad=0.02)
     spare = grid[len(maps) :]

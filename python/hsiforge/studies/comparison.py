@@ -69,7 +69,7 @@ class Comparison:
         ]
         self._places = np.array(places, int).reshape(-1, 3).T
         self._shape = len(rows), len(self.methods), int(self._places[2].max(initial=0)) + 1
-        self.failed = self._summed([run.status == "failed" for run in runs]).any(2)
+        self.failed: Any = self._summed([run.status == "failed" for run in runs]).any(2)
         self.scores = [name for name in COLUMNS if not np.isnan(self.values(name)).all()]
 
     def title(self, condition: int, leaving: str = "") -> str:

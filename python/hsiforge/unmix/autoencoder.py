@@ -54,7 +54,8 @@ class _Network:
             self.sharpness * self._kept(len(images), len(self.second), dropout)[..., None, None]
         )
         hidden = functional.leaky_relu(hidden, _SLOPE)
-        hidden = functional.batch_norm(hidden, None, None, *self.norms[1], True, eps=_EPSILON)
+        gain, shift = self.norms[1]
+        hidden = functional.batch_norm(hidden, None, None, gain, shift, True, eps=_EPSILON)
         return (hidden * factors).softmax(1)
 
     def _kept(self, images: int, channels: int, dropout: bool) -> Tensor:

@@ -6,6 +6,7 @@ from collections.abc import Iterable
 import torch
 from torch import Tensor
 
+from hsiforge.ops.memory import new_output
 from hsiforge.unmix.blocks import Blocks
 
 
@@ -29,6 +30,17 @@ class Grid:
         values = torch.cat([each.to(dtype) for each in rows])
         finite = values.sum(1, keepdim=True).isfinite()
         return self.placed(values.masked_fill_(~finite, 0)), self.placed(finite.to(dtype))[0]
+
+    def spectra(self) -> Tensor:
+        """The cube [H + 2, W + 1, B], in new memory."""
+        blocks = self._blocks
+        like = torch.empty(0, dtype=blocks.dtype, device=blocks.device)
+        whole, top = new_output(like, (*self.shape, blocks.bands)), 1
+        whole[:: len(whole) - 1], whole[:, self._size[1] :] = 0, 0
+        for block in blocks:
+            rows = block.detach().unflatten(0, (-1, self._size[1]))
+            whole[top : top + len(rows), : self._size[1]], top = rows, top + len(rows)
+        return whole
 
     def placed(self, values: Tensor) -> Tensor:
         """The maps of values [N, K]."""

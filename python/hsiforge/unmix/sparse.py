@@ -67,8 +67,8 @@ def sunsal_tv(
     """SUnSAL-TV (Iordache, Bioucas-Dias and Plaza 2012) on a cube [H, W, B]: `sunsal`, plus
     `smoothness` (0.001) times the absolute differences between adjacent pixels' abundances.
 
-    It is a primal-dual iteration in float32 from `sunsal`'s answer, and stops once an iteration moves the abundances
-    by less than `tolerance` of their norm.
+    It is a primal-dual iteration in float32 from `sunsal`'s answer, and stops once an iteration
+    moves the abundances by less than `tolerance` of their norm.
     """
     checks.integer("iterations", iterations, 1), checks.number("tolerance", tolerance, 0)
     blocks, library = checked(cube, spectra, mask)

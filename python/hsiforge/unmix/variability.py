@@ -17,7 +17,9 @@ from torch import Tensor
 from hsiforge import runtime
 from hsiforge.core import checks
 from hsiforge.core.arrays import ArrayLike, in_kind, row_spans
+from hsiforge.ops.endmember_sums import endmember_sums
 from hsiforge.ops.least_squares import least_squares
+from hsiforge.ops.memory import new_output
 from hsiforge.ops.mix import mix, mix_transposed
 from hsiforge.ops.spectral_gaps import spectral_gaps
 from hsiforge.ops.variability_step import variability_step_
@@ -46,44 +48,35 @@ class _Problem:
         self.unit = float(self.start.square().sum(1).max())
         if not self.unit > 0:
             raise ValueError("the endmembers are all 0")
-        self.spectra = self.blocks.gathered(block.detach() for block in self.blocks).flatten(0, -2)
-        squares = spectral_gaps(self.spectra, self.spectra[0])[:, :1]
-        if not (finite := squares[:, 0].isfinite()).all():
-            self.spectra[~finite] = 0
-        squares, self.usable = self.grid.maps([squares / self.unit], torch.float64)
-        self.products = torch.cat([squares.new_zeros(len(spectra), *self.grid.shape), squares])
-        self.flows = squares.new_zeros(len(spectra), 2, *self.grid.shape)
+        self._cube = self.grid.spectra()
+        self.spectra = self._cube.flatten(0, 1)
+        squares = spectral_gaps(self._cube, self.spectra[0])[..., 0]
+        if not (finite := squares.isfinite()).all():
+            self._cube[~finite] = 0
+        self.usable = torch.zeros_like(squares, memory_format=torch.contiguous_format)
+        self.grid.inner(self.usable).copy_(self.grid.inner(finite))
+        self.squares = squares.where(finite, 0).div_(self.unit).contiguous()
+        self.flows = new_output(squares, (len(spectra), 2, *self.grid.shape)).zero_()
         self.set_endmembers(self.start)
 
     def set_endmembers(self, endmembers: Tensor) -> None:
         self.endmembers, self.gram = endmembers, endmembers @ endmembers.T / self.unit
-        products = mix_transposed(self.spectra, endmembers / self.unit)
-        inner = self.grid.inner(self.products[:-1])
-        inner.copy_(products.T.unflatten(1, inner.shape[1:]))
+        self.products = mix_transposed(self._cube, endmembers / self.unit)
 
     def first_abundances(self, sum_to_one: bool) -> Tensor:
         """FCLS's, or else scaled least squares' with an even mixture in black pixels."""
-        products = self.products[:-1].flatten(1).T
-        found = least_squares(products, self.gram + sum_to_one, sum_to_one).T + 1e-300
-        return (found / found.sum(0)).view_as(self.products[:-1]).contiguous() * self.usable
+        found = least_squares(self.products.flatten(0, 1), self.gram + sum_to_one, sum_to_one)
+        maps = new_output(found, self.flows[:, 0].shape)
+        maps.flatten(1).copy_(found.T).add_(1e-300)
+        return maps.mul_(self.usable / maps.sum(0))
 
     def stepped(
         self, anchor: Tensor, weights: tuple[float, float], rule: tuple[float, ...], steps: int
     ) -> Tensor:
         """The abundances and scales, after steps with the endmembers that `anchor` gives."""
-        state = anchor
+        state, known = anchor, (self.products, self.squares, self.gram, anchor)
         for _ in range(steps):
-            state = variability_step_(
-                self.products,
-                self.gram,
-                anchor,
-                state,
-                *weights,
-                self.flows,
-                self.usable,
-                *rule,
-                1.0,
-            )
+            state = variability_step_(*known, state, *weights, self.flows, self.usable, *rule, 1.0)
         return state
 
     def result(self, state: Tensor, tightness: float) -> Unmixing:
@@ -94,7 +87,8 @@ class _Problem:
         endmembers = self.endmembers.to(dtype, copy=True)
         factors = torch.ones_like(shares) if scale is None else scale
         # Copies, since the caller may change the arrays before asking.
-        parts = self.spectra, endmembers.clone(), shares.clone(), factors.clone(), tightness
+        cube = self.grid.inner(self._cube.movedim(2, 0)).movedim(0, 2)
+        parts = cube, endmembers.clone(), shares.clone(), factors.clone(), tightness
         is_tensor = any(isinstance(each, Tensor) for each in self._given)
         return Unmixing(
             in_kind(endmembers, *self._given),
@@ -106,21 +100,21 @@ class _Problem:
 
 @runtime.isolated
 def _pixel_endmembers(
-    spectra: Tensor,
+    cube: Tensor,
     endmembers: Tensor,
     shares: Tensor,
     scale: Tensor,
     tightness: float,
     is_tensor: bool,
 ) -> Any:
-    whole = new_pixel_endmembers(spectra, *shares.shape, spectra.shape[1])
-    flat = whole.view(-1, *endmembers.shape)
-    shares, scale = shares.view(flat.shape[:2]), scale.view(flat.shape[:2])
-    amounts, weights = shares * scale, shares / (tightness + shares.square().sum(1, keepdim=True))
-    for span in row_spans(len(flat), endmembers.numel()) if flat.is_cpu else [slice(None)]:
-        residual = spectra[span] - mix(amounts[span], endmembers)
-        own = torch.mul(scale[span, :, None], endmembers, out=flat[span])
-        own.addcmul_(weights[span, :, None], residual[:, None]).clamp_(min=0)
+    whole = new_pixel_endmembers(cube, *shares.shape, cube.shape[-1])
+    image = whole.view(*cube.shape[:2], *endmembers.shape)
+    shares, scale = shares.view(image.shape[:3]), scale.view(image.shape[:3])
+    amounts, weights = shares * scale, shares / (tightness + shares.square().sum(2, keepdim=True))
+    for rows in row_spans(len(image), image[0].numel()) if image.is_cpu else [slice(None)]:
+        residual = cube[rows] - mix(amounts[rows], endmembers)
+        own = torch.mul(scale[rows, ..., None], endmembers, out=image[rows])
+        own.addcmul_(weights[rows, ..., None], residual[:, :, None]).clamp_(min=0)
     return whole if is_tensor else whole.numpy()
 
 
@@ -130,8 +124,8 @@ def _check_settings(tightness: float, iterations: int, tolerance: float, steps: 
 
 
 def _has_settled(now: Tensor, before: Tensor, parts: int, tolerance: float) -> bool:
-    moved, size = (each.view(parts, -1).norm(dim=1) for each in (now - before, before))
-    return bool((moved <= tolerance * size).all())
+    squares = spectral_gaps(now.flatten(1), before.flatten(1)).view(parts, -1, 3).sum(1)
+    return bool((squares[:, 2] <= tolerance**2 * squares[:, 1]).all())
 
 
 @runtime.isolated
@@ -196,10 +190,10 @@ def plmm(
 
     Against the squared misfit, `tightness` weighs their squared distance from the shared ones,
     `smoothness` the squared differences between each pixel's abundances and its four neighbours',
-    and `volume` those between each shared endmember and the others. By default `smoothness`
-    follows the authors' rule, and the last term starts at a fifth of FCLS's misfit. It alternates from `fcls`, with `steps` on
-    the spatial term in each iteration, until neither abundances nor endmembers move by `tolerance`
-    of their norm.
+    and `volume` those between each shared endmember and the others. By default `smoothness` follows
+    the authors' rule, and the last term starts at a fifth of FCLS's misfit. It alternates from
+    `fcls`, with `steps` on the spatial term in each iteration, until neither abundances nor
+    endmembers move by `tolerance` of their norm.
     """
     _check_settings(tightness, iterations, tolerance, steps)
     problem = _Problem("plmm", cube, endmembers, mask)
@@ -226,8 +220,9 @@ def plmm(
 
 def _usual_weights(problem: _Problem, shares: Tensor, apart: Tensor) -> tuple[float, float]:
     """From the terms' sizes at the start."""
-    flat, products, usable = shares.flatten(1), problem.products.flatten(1), problem.usable
-    misfit = products[-1].sum() + (flat * (problem.gram @ flat - 2 * products[:-1])).sum()
+    flat, usable = shares.flatten(1), problem.usable
+    slopes = problem.gram @ flat - 2 * problem.products.flatten(0, 1).T
+    misfit = problem.squares.sum() + (flat * slopes).sum()
     across = shares.diff(dim=2).square().sum(0) * usable[:, 1:] * usable[:, :-1]
     down = shares.diff(dim=1).square().sum(0) * usable[1:] * usable[:-1]
     roughness, spread = 2 * (across.sum() + down.sum()), (apart * problem.gram).sum()
@@ -244,15 +239,9 @@ def _shared(
     problem: _Problem, anchor: Tensor, shares: Tensor, tightness: float, penalty: Tensor
 ) -> Tensor:
     """The endmembers, not negative, that best fit what the perturbations at `anchor` leave."""
-    anchor, flat = anchor.flatten(1), shares.flatten(1)
-    # The part of each pixel's residual that its perturbation explains.
-    explained = (anchor * flat).sum(0).div_(anchor.square().sum(0).add_(tightness))
-    weighted = flat * explained
-    rest = problem.grid.inner((flat - weighted).view_as(shares)).to(problem.spectra.dtype)
-    products = (
-        rest.flatten(1) @ problem.spectra
-    ).double() + weighted @ anchor.T @ problem.endmembers
-    gram = flat @ flat.T + penalty
+    sums = endmember_sums(problem.spectra, anchor.flatten(1), shares.flatten(1), tightness)
+    products, carried, gram = sums.split([problem.blocks.bands, len(shares), len(shares)], 1)
+    products, gram = torch.addmm(products, carried, problem.endmembers), gram + penalty
     # A material that no pixel holds stays where it is.
     hold = 1e-9 * gram.diagonal().max().clamp(min=1)
     gram.diagonal().add_(hold)
