@@ -5,6 +5,7 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from types import FunctionType
 
+import numpy as np
 import pytest
 import torch
 from scipy.optimize import linear_sum_assignment
@@ -99,6 +100,25 @@ def minerals(snr=45, size=64, names=("chlorite", "siderite", "topaz", "illite"),
         "abundances": {"kind": "dirichlet", "alpha": 0.3, **abundances},
     }
     return hf.Recipe({**settings, "sensor": {"snr": snr}}).scene(0)
+
+
+def alike_mixtures(materials, bands, pixels, seed=0, alpha=0.3, noise=0.02):
+    """Endmembers that are much alike, and pixels inside and outside their simplex."""
+    random = np.random.default_rng(seed)
+    endmembers = 0.5 + 0.03 * random.normal(size=(materials, bands)).cumsum(1)
+    spectra = random.dirichlet([alpha] * materials, pixels) @ endmembers
+    return spectra * random.uniform(0.8, 1.2, (pixels, 1)) + noise * random.normal(
+        size=spectra.shape
+    ), endmembers
+
+
+def assert_optimal(found, spectra, endmembers, sum_to_one, price=0):
+    """By the Karush-Kuhn-Tucker conditions, which hold where the solution is not unique too."""
+    gains = (spectra - found @ endmembers) @ endmembers.T - price
+    if sum_to_one:
+        np.testing.assert_allclose(found.sum(1), 1, rtol=0, atol=1e-10)
+        gains -= (gains * found).sum(1, keepdims=True)
+    assert (found >= 0).all() and (gains < 1e-10).all() and (np.abs(gains * found) < 1e-10).all()
 
 
 def matched_degrees(found, wanted):

@@ -56,14 +56,13 @@ def test_streams_datasets_and_exports_on_the_gpu(gpu, tmp_path):
     assert hf.read_scene(tmp_path / "a.npz") == scene == scene.to("cpu")
 
 
-@pytest.mark.parametrize("name", [*methods.SOLVERS, *methods.EXTRACTORS, "nmf"])
+@pytest.mark.parametrize("name", [*methods.SOLVERS, *methods.EXTRACTORS, *methods.SEARCHERS, "nmf"])
 def test_unmixers_score_alike_on_the_gpu(gpu, name):
     scene = minerals(snr=40, size=32)
-    found, wanted = (
-        hf.metrics.score(s, *methods.method(name)(methods.Task(s, 4)))
-        for s in (scene.to(gpu), scene)
-    )
-    assert found[:2] == pytest.approx(wanted[:2], abs=2e-3)
+    found, wanted = (run[5:12] for run in hf.evaluate([scene.to(gpu), scene], [name]).runs)
+    assert found[0] == pytest.approx(wanted[0], abs=0.1)
+    assert found[1] == pytest.approx(wanted[1], abs=2e-3)
+    assert found[-1] == pytest.approx(wanted[-1], abs=2e-3)
 
 
 @only_pretend

@@ -42,6 +42,7 @@ TESTS = [
     "tests/gan/test_training.py",
     "tests/recipe/test_executor.py",
     "tests/unmix/test_methods.py",
+    "tests/unmix/test_variability.py",
 ]
 # Kernels of our own that use shared memory; the others have nothing to race on.
 SHARING = [
@@ -54,9 +55,20 @@ SHARING = [
         "scale",
         "moments",
         "nmf",
+        "endmember_sums",
     )
 ]
-GROUPS = "render", "automaton", "hapke", "linear", "least_squares", "scenes", "unmix", "training"
+GROUPS = (
+    "render",
+    "automaton",
+    "hapke",
+    "linear",
+    "least_squares",
+    "scenes",
+    "unmix",
+    "variability",
+    "training",
+)
 
 
 def steps(wheels):

@@ -24,6 +24,9 @@ def export(
     ] = None,
     scene: Annotated[int | None, Option(help="Which scene of an archive; 0 for a file.")] = None,
     pixel_endmembers: options.PixelEndmembers = False,
+    dictionary: Annotated[
+        str | None, Option(metavar="FILE|usgs", help="A library for HySUPP's sparse methods.")
+    ] = None,
     truth: options.Truth = None,
     wavelengths: options.Wavelengths = None,
     size: options.Size = None,
@@ -63,7 +66,7 @@ def export(
         for path in targets.values()
         for file in formats.scene_files(example, path, format, pixel_endmembers)
     ]
-    options.refuse_existing(files, overwrite, options.with_headers(source, truth))
+    options.refuse_existing(files, overwrite, options.with_headers(source, truth, dictionary))
     with progress_bar("Exporting", len(targets), len(targets) > 1) as show:
         for done, (number, path) in enumerate(targets.items(), 1):
             formats.write_scene(
@@ -71,6 +74,7 @@ def export(
                 path,
                 format,
                 pixel_endmembers=pixel_endmembers,
+                dictionary=dictionary,
             )
             show(done)
     if len(targets) > 1:

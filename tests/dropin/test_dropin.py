@@ -3,7 +3,9 @@ from types import SimpleNamespace
 
 import numpy as np
 import pytest
+import scipy.io
 
+import hsiforge as hf
 from helpers import matched_degrees, minerals
 from hsiforge.dropin import pysptools as ours
 
@@ -88,14 +90,60 @@ def test_hysupp_extractors_and_fcls(name):
     Y, sizes = scene.cube.flatten(0, 1).T.numpy(), {"H": 30, "W": 40}
     E = plug_in(name).extract_endmembers(Y, 4, seed=1, **sizes)
     assert E.shape == (205, 4) and matched_degrees(E.T, scene.endmembers).max() < 2
-    A = plug_in("FCLS").compute_abundances(Y, scene.endmembers.T.numpy(), p=4, **sizes)
+    A = plug_in("FCLS", mode="supervised").compute_abundances(
+        Y, scene.endmembers.T.numpy(), p=4, **sizes
+    )
     np.testing.assert_allclose(A, scene.abundances.flatten(0, 1).T, atol=0.03)
 
 
+# The keys of HySUPP's config/model files, which it gives to a constructor.
+SUNSAL = {"lambd": 1e-3, "positivity": True, "AL_iters": 1000, "tol": 1e-4}
+ELMM = {"lambda_s": 0.5, "lambda_a": 0.01, "lambda_psi": 0.05, "norm": "1,1", "maxiter_anls": 100}
+ELMM |= {"root_matlab": "", "verbose": False, "maxiter_admm": 100, "eps_admm_abs": 0.01}
+ELMM |= {"eps_s": 0.001, "eps_a": 0.001, "eps_psi": 0.001, "eps_admm_rel": 0.01}
+CNNAEU = {"scale": 3.0, "epochs": 1, "lr": 0.0003, "batch_size": 125, "patch_size": 40}
+
+
 @pytest.mark.parametrize(
-    ("name", "settings"), [("NMF", {"iterations": 5}), ("CNNAEU", {"epochs": 1})]
+    ("name", "settings"),
+    [("NMF", {"iterations": 5}), ("CNNAEU", CNNAEU), ("ELMM", ELMM), ("PLMM", {})],
 )
 def test_hysupp_blind_methods(scene, name, settings):
-    Y = scene.cube.flatten(0, 1).T.numpy()
-    E, A = plug_in(name, **settings).compute_endmembers_and_abundances(Y, 4, H=9, W=14)
+    Y, model = scene.cube.flatten(0, 1).T.numpy(), plug_in(name, mode="blind", **settings)
+    E, A = model.compute_endmembers_and_abundances(Y, 4, H=9, W=14)
     assert (E.shape, A.shape) == ((205, 4), (4, 126)) and np.allclose(A.sum(0), 1)
+    assert name == "CNNAEU" or np.abs(E @ A - Y).mean() < 0.02
+
+
+@pytest.mark.parametrize(
+    ("name", "settings"),
+    [
+        ("SUnSAL", SUNSAL),
+        ("SUnSALTV", {"lambd": 1e-3, "lambd_tv": 1e-3}),
+        ("MESMA", {"max_materials": 4}),
+    ],
+)
+def test_hysupp_sparse_methods_on_an_exported_dictionary(scene, tmp_path, name, settings):
+    hf.write_scene(scene, tmp_path / "a.mat", dictionary="usgs")
+    data = scipy.io.loadmat(tmp_path / "a.mat")
+    D, index = data["D"], list(data["index"].squeeze())
+    assert D.shape == (205, data["M"].item()) and 20 < D.shape[1] <= len(hf.library.usgs().names)
+    np.testing.assert_allclose(D[:, index], data["E"], atol=1e-6)
+    A = plug_in(name, mode="semi", **settings).compute_abundances(data["Y"], D, p=4, H=9, W=14)
+    assert len(A) == D.shape[1] and np.abs(A[index] - data["A"]).mean() < 0.01
+    assert hf.read_scene(tmp_path / "a.mat") == scene
+
+
+def test_a_dictionary_gains_the_endmembers_that_it_lacks(scene, tmp_path):
+    library = hf.library.Library(("a", "b"), np.stack([np.ones(205), scene.endmembers[2]]), None)
+    hf.write_scene(scene, tmp_path / "a.mat", dictionary=library)
+    assert scipy.io.loadmat(tmp_path / "a.mat")["index"].tolist() == [[2, 3, 1, 4]]
+    with pytest.raises(ValueError, match="only the format hysupp"):
+        hf.write_scene(scene, tmp_path / "a.npz", dictionary=library)
+
+
+def test_hysupp_settings_that_cannot_be_honoured_are_refused():
+    with pytest.raises(ValueError, match="only positivity=True"):
+        plug_in("SUnSAL", positivity=False)
+    with pytest.raises(ValueError, match="no setting 'K1'"):
+        plug_in("NMF", K1=5)

@@ -28,6 +28,7 @@ def calls():
         [0.2, 1.0],
     )
     level = random_level(8, 6, 3, groups=2)
+    edges, planes = (torch.ones(5, 7), 0.1, 1.0, 0.2, 1.5), rand(6, 5, 7).double()
     return {
         "add_noise_": (cube, rand(2, 19), rand(2, 19), scenes, 1, 4, rand(2, 5, 7)),
         "automaton": (
@@ -69,6 +70,7 @@ def calls():
             1,
             4,
         ),
+        "endmember_sums": (rand(40, 19), rand(3, 40).double(), rand(3, 40).double(), 0.5),
         "hapke": (cube, terms, 1981, True, False),
         "hapke_gradient": (cube, terms, rand(2, 5, 7, 19), 2002, False, True),
         "hapke_mix": (maps, spectra, terms, 1981, True),
@@ -77,6 +79,14 @@ def calls():
         "hapke_terms_gradient": (rand(6, 5, 7), 1, *angles),
         "horizon": (rand(2, 5, 7), rand(2), 0.4, rand(2).double()),
         "least_squares": (rand(9, 3).double(), torch.eye(3).double(), True),
+        "mesma": (
+            rand(5, 9).double(),
+            torch.eye(5).double(),
+            torch.tensor([1, 3, 3, 5, 5]),
+            2,
+            True,
+            0.8,
+        ),
         "mix": (maps, spectra),
         "mix_out": (maps, rand(2, 5, 7, 3, 19), cube),
         "mix_transposed": (cube, spectra),
@@ -108,8 +118,15 @@ def calls():
             torch.ones(2, 3) * 0.5 + torch.eye(3)[2] / 2,
         ),
         "scale": (maps, rand(3, 3, 3), rand(3)),
+        "sparse_least_squares": (rand(3, 64).double(), torch.eye(33, 64).double(), True, 40),
+        "sparse_step_": (rand(4, 3, 5, 7), 0.5, 0.3, rand(3, 2, 5, 7), *edges),
+        "spectral_gaps": (cube, rand(7, 19)),
         "total_variation": (cube, [1, 3]),
         "total_variation_gradient": (cube, rand(()), [0, 2]),
+        "variability_step_": (
+            *(maps[0].double(), planes[0], torch.eye(3).double(), planes, planes.flip(0), 0.5, 0.1),
+            *(rand(3, 2, 5, 7).double(), edges[0].double(), *edges[1:]),
+        ),
         "voronoi": (torch.randint(3, (2, 2, 2, 3)), 5, 7, 3, 4, torch.tensor([4, 6])),
     }
 

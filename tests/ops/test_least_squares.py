@@ -1,31 +1,11 @@
-import numpy as np
 import pytest
 import torch
 from hypothesis import given
 from hypothesis import strategies as st
 
-from helpers import check_op
+from helpers import alike_mixtures, assert_optimal, check_op
 from hsiforge import unmix
 from hsiforge.ops.least_squares import least_squares
-
-
-def problem(materials, bands, pixels, seed=0, alpha=0.3, noise=0.02):
-    """Endmembers that are much alike, and pixels inside and outside their simplex."""
-    random = np.random.default_rng(seed)
-    endmembers = 0.5 + 0.03 * random.normal(size=(materials, bands)).cumsum(1)
-    spectra = random.dirichlet([alpha] * materials, pixels) @ endmembers
-    return spectra * random.uniform(0.8, 1.2, (pixels, 1)) + noise * random.normal(
-        size=spectra.shape
-    ), endmembers
-
-
-def assert_optimal(found, spectra, endmembers, sum_to_one):
-    """By the Karush-Kuhn-Tucker conditions, which hold where the solution is not unique too."""
-    gains = (spectra - found @ endmembers) @ endmembers.T
-    if sum_to_one:
-        np.testing.assert_allclose(found.sum(1), 1, rtol=0, atol=1e-10)
-        gains -= (gains * found).sum(1, keepdims=True)
-    assert (found >= 0).all() and (gains < 1e-10).all() and (np.abs(gains * found) < 1e-10).all()
 
 
 @pytest.mark.parametrize(
@@ -33,7 +13,7 @@ def assert_optimal(found, spectra, endmembers, sum_to_one):
 )
 @pytest.mark.parametrize("solve", [unmix.fcls, unmix.nnls])
 def test_optimal_on_every_backend(device, solve, materials, pixels):
-    spectra, endmembers = problem(materials, 50, pixels)
+    spectra, endmembers = alike_mixtures(materials, 50, pixels)
     found = solve(torch.tensor(spectra, device=device), endmembers).cpu().numpy()
     assert found.shape == (pixels, materials)
     assert_optimal(found, spectra, endmembers, solve is unmix.fcls)
@@ -50,7 +30,7 @@ def test_optimal_on_every_backend(device, solve, materials, pixels):
 def test_optimal_with_duplicates_shade_and_too_few_bands(
     materials, bands, seed, alpha, noise, sum_to_one
 ):
-    spectra, endmembers = problem(materials, bands, 200, seed, alpha, noise)
+    spectra, endmembers = alike_mixtures(materials, bands, 200, seed, alpha, noise)
     endmembers[seed % materials] = [endmembers[0], 1e-9, 0, endmembers[:2].mean(0)][seed % 4]
     spectra[:materials] = endmembers
     assert_optimal(
@@ -62,7 +42,7 @@ def test_optimal_with_duplicates_shade_and_too_few_bands(
 
 
 def test_a_pixel_does_not_depend_on_its_neighbours_and_nan_stays_in_its_own(device):
-    spectra, endmembers = (torch.tensor(each, device=device) for each in problem(6, 30, 41))
+    spectra, endmembers = (torch.tensor(each, device=device) for each in alike_mixtures(6, 30, 41))
     whole = unmix.fcls(spectra, endmembers)
     spectra[7, 3], spectra[9, 0] = torch.nan, torch.inf
     whole[[7, 9]] = torch.nan

@@ -5,10 +5,12 @@ from functools import partial
 import numpy as np
 import pytest
 import torch
+from torch.nn.functional import batch_norm, leaky_relu
 
+import hsiforge as hf
 from helpers import matched_degrees, minerals
 from hsiforge import metrics, unmix
-from hsiforge.unmix import blocks
+from hsiforge.unmix import autoencoder, blocks
 from hsiforge.unmix.cloud import Cloud
 from reference import unmix as reference
 
@@ -41,6 +43,33 @@ def test_sisal_needs_no_pure_pixel_and_vca_does():
         matched_degrees(f(scene.cube, 4), scene.endmembers).mean() for f in (unmix.sisal, unmix.vca)
     )
     assert sisal < 0.5 and vca > 3
+
+
+def test_sisals_default_fits_a_dark_material_and_stays_sane_on_a_real_scene(jasper):
+    steady = {"truncation": 0, "min_purity": 1, "scale": False}
+    recipe = hf.Recipe.load("jasper", size=40, endmembers=steady, sensor={"snr": 30})
+    for scene in map(recipe.scene, range(3)):
+        assert matched_degrees(unmix.sisal(scene.cube, 4), scene.endmembers).mean() < 2.5
+    assert matched_degrees(unmix.sisal(jasper.cube, 4), jasper.endmembers).mean() < 15
+
+
+def test_cnnaeus_own_gradients_equal_finite_differences():
+    values, weights = (
+        torch.randn(each).double().requires_grad_() for each in ((2, 7, 5), (2, 3, 5))
+    )
+    assert torch.autograd.gradcheck(autoencoder._NormalisedAndMixed.apply, (values, weights))
+    normalised = batch_norm(leaky_relu(values, 0.02).mT, None, None, training=True, eps=1e-3)
+    torch.testing.assert_close(
+        autoencoder._NormalisedAndMixed.apply(values, weights), weights @ normalised
+    )
+    maps, kernels = torch.randn(2, 3, 3, 2, 2, dtype=torch.complex128, requires_grad=True)
+    assert torch.autograd.gradcheck(autoencoder._Products.apply, (maps, kernels))
+    made, directions = torch.randn(2, 2, 4, 3, 3).double()
+    directions /= directions.norm(dim=1, keepdim=True)
+    torch.cosine_similarity(made.requires_grad_(), directions).acos().mean().backward()
+    torch.testing.assert_close(
+        autoencoder._slope_of_mean_angle(made.detach(), directions), made.grad
+    )
 
 
 @pytest.mark.parametrize("method", EXTRACTORS + BLIND)
@@ -121,8 +150,6 @@ def test_spice_counts_the_minerals_and_rests_where_spice_hsi_does():
 
 
 def test_cnnaeu_finds_samsons_materials_past_a_bad_pixel(data):
-    import hsiforge as hf
-
     scene = hf.read_scene(data / "scenes/samson/palsson/Samson.mat")
     scene.cube[4, 4], scene.mask[4, 4] = torch.nan, False
     found = unmix.cnnaeu(scene.cube, 3, epochs=40, patch_size=12)

@@ -12,9 +12,11 @@ from hsiforge.core.arrays import Values
 from hsiforge.core.fields import PIXEL_ENDMEMBERS, STANDARD, Field
 from hsiforge.core.scene import Scene, default_names
 from hsiforge.io import matlab
+from hsiforge.io.dictionary import hysupp_variables
 from hsiforge.io.image_writer import header_text, image_files, write_image
 from hsiforge.io.manifest import VARIABLE, Manifest, beside, is_image, manifest_file
 from hsiforge.io.tables import write_csv
+from hsiforge.library import Library
 from hsiforge.version import __version__
 
 SUFFIXES = {"envi": ".img", "geotiff": ".tif", "npz": ".npz", "hysupp": ".mat", "palsson": ".mat"}
@@ -52,12 +54,13 @@ def write_scene(
     format: str | None = None,
     *,
     pixel_endmembers: bool = False,
+    dictionary: Library | storage.PathLike | None = None,
 ) -> list[Path]:
     """Writes one scene as "envi", "geotiff", "npz", or MATLAB in the layout of "hysupp" or "palsson",
     and gives its files. Any that exist are replaced, once all the new ones are whole.
 
     `read_scene` gives the same scene back. Per-pixel endmembers are R times the cube, and are left out
-    unless asked for.
+    unless asked for. `dictionary`, a library or "usgs", is for HySUPP's sparse methods.
     """
     checks.shape("the cube of one scene", scene.cube, "height", "width", "bands")
     main, kind = _main_file(path), format_of(path, format)
@@ -72,6 +75,7 @@ def write_scene(
     wavelengths = None if manifest.wavelengths is None else np.array(manifest.wavelengths)
     labels: dict[str, Any] = {"hsiforge_version": __version__, VARIABLE: manifest.text(arrays)}
     labels |= {} if wavelengths is None else {"wavelengths": wavelengths}
+    labels |= {} if dictionary is None else hysupp_variables(scene, dictionary, kind)
     files, earlier = scene_files(scene, path, format, pixel_endmembers), _earlier_files(main)
     with storage.replacing_together(main.parent) as folder:
         file = folder / main.name

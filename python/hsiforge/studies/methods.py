@@ -1,7 +1,6 @@
 """Whole unmixing methods by name: the built-in ones, and users' own functions."""
 
 import ast
-import dataclasses
 import hashlib
 import inspect
 import re
@@ -11,7 +10,7 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property, partial
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any
 
 import numpy as np
 import torch
@@ -22,7 +21,7 @@ from hsiforge.core import checks, storage
 from hsiforge.core.arrays import as_floats, as_tensor
 from hsiforge.core.modules import imported
 from hsiforge.core.scene import Scene
-from hsiforge.library import Library, usgs
+from hsiforge.io.dictionary import Dictionary, on_bands
 from hsiforge.unmix import Unmixing
 from hsiforge.unmix.classes import Classes
 from hsiforge.unmix.model_search import count_models
@@ -46,7 +45,7 @@ class Task:
     scene: Scene
     materials: int
     seed: int = 0
-    given_library: Library | Literal["usgs"] | None = None
+    given_library: Dictionary | None = None
     starter: "Method | None" = None  # VCA by default
 
     @property
@@ -65,10 +64,7 @@ class Task:
         scene = self.scene
         if self.given_library is None:
             return unmix.bundles(scene.cube, self.materials, self.seed, scene.mask)
-        library = self.given_library
-        if isinstance(library, str):
-            library = _covering(usgs(), scene.wavelengths)
-        library = library.for_cube(scene.wavelengths)
+        library = on_bands(self.given_library, scene.wavelengths)
         return torch.tensor(library.spectra, device=scene.cube.device), library.groups
 
 
@@ -177,15 +173,6 @@ class Method:
         if isinstance(found, Unmixing):
             return found
         return unmix.by_class(found, spectra, groups) if len(groups) else Unmixing(spectra, found)
-
-
-def _covering(library: Library, wavelengths: Tensor | None) -> Library:
-    """Those of the bundled spectra that cover the bands. Its groups are kinds, not materials."""
-    if wavelengths is None:
-        raise ValueError("the scene has no wavelengths to resample the USGS library to")
-    spectra = library.resampled(wavelengths.cpu().numpy())
-    whole = np.flatnonzero(np.isfinite(spectra.spectra).all(1)).tolist()
-    return dataclasses.replace(spectra.select(whole), groups=())
 
 
 def usual_solver(groups: Sequence[Any]) -> str:

@@ -5,16 +5,17 @@ import math
 import time
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any, Literal, NamedTuple, Self, TypeAlias
+from typing import Any, NamedTuple, Self, TypeAlias
 
 import torch
 from torch import Tensor
 
 from hsiforge import metrics
+from hsiforge.core import checks
 from hsiforge.core.arrays import Values, as_tensor
 from hsiforge.core.scene import Scene, default_names
 from hsiforge.core.storage import PathLike
-from hsiforge.io import read_library
+from hsiforge.io.dictionary import Dictionary, loaded
 from hsiforge.library import Library
 from hsiforge.studies import scores
 from hsiforge.studies.methods import Method, Task, method
@@ -64,16 +65,13 @@ class Contest:
     """The methods by name, and what they share."""
 
     methods: Mapping[str, Method]
-    library: Library | Literal["usgs"] | None
+    library: Dictionary | None
     starter: Method
 
     @classmethod
     def of(cls, methods: Methods, library: Library | PathLike | None, start: Named) -> Self:
-        if isinstance(library, str) and library.lower() == "usgs":
-            return cls(_by_name(methods), "usgs", _starter(start))
-        if library is not None and not isinstance(library, Library):
-            library = read_library(library)
-        return cls(_by_name(methods), library, _starter(start))
+        given = None if library is None else loaded(library)
+        return cls(_by_name(methods), given, _starter(start))
 
     @property
     def informed(self) -> set[str]:
@@ -142,7 +140,12 @@ def _tried(unmixer: Method, task: Task, with_maps: bool) -> tuple[dict[str, Any]
         started = _clock(scene)
         found = unmixer(task)
         own, seconds = found.pixel_endmembers, _clock(scene) - started
-        score = metrics.score(scene, found.endmembers, found.abundances, own)
+        spectra = as_tensor("endmembers", found.endmembers)
+        if not unmixer.needs_library:  # more endmembers would be more chances at a small angle
+            checks.shape(
+                "endmembers", spectra, *spectra.shape[:-2], task.materials, scene.cube.shape[-1]
+            )
+        score = metrics.score(scene, spectra, found.abundances, own)
     except (Exception, SystemExit) as error:
         reason = " ".join(f"{type(error).__name__}: {error}".split())
         blank = dict.fromkeys([*scores.COLUMNS, "seconds"], math.nan)
