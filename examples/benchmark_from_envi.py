@@ -1,5 +1,5 @@
-"""From your own scene to a benchmark: learn its variability, sweep that, compare your method with the
-built-in ones, and export the scenes for HySUPP.
+"""From your own scene to a benchmark: learn its materials, compare your method with the built-in ones
+as their variability grows, and export scenes with the learned variability for HySUPP.
 
     python examples/benchmark_from_envi.py cube.hdr --materials 4 -o benchmark
 """
@@ -38,18 +38,21 @@ given.output.mkdir(parents=True)
 generator = given.output / "generator.safetensors"
 hf.gan.train(real, materials=given.materials, epochs=given.epochs).save(generator)
 
-archives = {}
-for truncation in 0.0, 0.35, 0.7:
-    recipe = hf.Recipe.load(
-        generator, size=given.size, endmembers={"truncation": truncation}, sensor={"snr": 35}
-    )
-    name = f"truncation-{truncation}"
-    archives[name] = hf.write_archive(recipe, given.output / f"{name}.zarr", given.count)
-    for number, scene in enumerate(archives[name]):
-        hf.write_scene(scene, given.output / "hysupp" / f"{name}-{number}.mat")
-
-result = hf.evaluate(archives, [successive_projections, "vca", "nfindr", "sisal"])
-result.write_csv(given.output / "scores.csv")
-result.write_html(given.output / "scores.html")
+# Only the learned mean spectra, under variability of a stated size: its power in dB below theirs.
+steady = {"truncation": 0, "min_purity": 1, "scale": False}
+recipe = hf.Recipe.load(
+    generator,
+    size=given.size,
+    endmembers=steady,
+    variability={"kind": "smooth"},
+    sensor={"snr": 35},
+)
+methods = [successive_projections, "vca", "sisal", "sisal+elmm", "mesma"]
+sizes = {"variability.db": [15, 20, 30]}
+result = hf.sweep(recipe, sizes, methods, given.count, output=given.output)
 for name, _, failed, angle, rmse, *_ in result.summary()[1]:
     print(f"{name:42} {angle:5.2f}°  RMSE {rmse:.3f}  failed: {failed}")
+
+learned = hf.Recipe.load(generator, size=given.size)
+for number in range(given.count):
+    hf.write_scene(learned.scene(number), given.output / "hysupp" / f"scene-{number}.mat")

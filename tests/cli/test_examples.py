@@ -14,7 +14,7 @@ EXAMPLES = Path(__file__).parents[2] / "examples"
 def example(command, monkeypatch, capsys):
     def run(name, *arguments):
         monkeypatch.setattr(sys, "argv", [name, *map(str, arguments)])
-        runpy.run_path(EXAMPLES / f"{name}.py", run_name="__main__")
+        runpy.run_path(str(EXAMPLES / f"{name}.py"), run_name="__main__")
         return capsys.readouterr().out
 
     return run
@@ -35,8 +35,8 @@ def test_benchmark_from_envi(example, data):
         "out",
         *small,
     )
-    assert printed.count("failed: 0") == 12 and Path("out/scores.html").exists()
-    assert hf.read_scene("out/hysupp/truncation-0.7-0.mat").cube.shape == (32, 32, 156)
+    assert printed.count("failed: 0") == 15 and Path("out/report.html").exists()
+    assert hf.read_scene("out/hysupp/scene-0.mat").cube.shape == (32, 32, 156)
 
 
 def test_train_on_stream(example, data):

@@ -36,7 +36,15 @@ def test_paired_tests_equal_scipys_with_holms_correction():
     ],
 )
 def test_a_cell_has_the_digits_that_its_spread_supports(mean, deviation, text):
-    assert Cell(mean, deviation, False, False).text() == text
+    assert Cell(mean, deviation, False, False, False).text() == text
+
+
+def test_the_best_is_marked_and_so_is_one_that_is_not_told_from_it():
+    result = hf.evaluate([minerals(size=4)], ["vca", "nfindr", "sisal", "fcls"])
+    values = np.array([[1, 2, 3], [0.5, 4, 2], [2, 3.1, 4], [0, 0, 0]])
+    for score, wanted in ("abundance_rmse", ["b", "u", "", ""]), ("sre_db", ["", "u", "b", ""]):
+        cells = result.comparison().cells(score, values, [False] * 4)
+        assert ["b" * cell.best + "u" * cell.tied for cell in cells] == wanted
 
 
 def test_tables_hold_means_over_seeds_then_scenes_and_text_stays_text(tmp_path):

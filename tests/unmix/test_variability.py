@@ -46,7 +46,7 @@ def test_elmm_beats_fcls_on_jasper_given_the_same_endmembers(jasper):
 def test_plmm_mends_its_start_and_its_pixels_endmembers_fit_best():
     scene = minerals(size=32, snr=40)
     start = scene.endmembers.lerp(scene.endmembers.mean(0), 0.2)
-    found = unmix.plmm(scene.cube, start, volume=0)
+    found = unmix.plmm(scene.cube, start, smoothness=0, volume=0)
     before, after = (matched_degrees(e, scene.endmembers).mean() for e in (start, found.endmembers))
     assert after < before / 2
     own, shared = (

@@ -1,5 +1,6 @@
 """Methods' scores against a setting."""
 
+import math
 import numbers
 from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
@@ -12,6 +13,7 @@ from hsiforge.core.arrays import Floats
 from hsiforge.plot.colour import literal
 
 _MARKERS = "osD^vPX"
+_LEGEND_LETTERS = 115  # in a line
 
 
 class Curves(NamedTuple):
@@ -33,12 +35,13 @@ def curves_figure(
     grid = figure.subplots(rows, columns, sharey=titles > 1 and "row", squeeze=False).ravel()
     for at, (axes, (label, title, curves)) in enumerate(zip(grid, flat, strict=False)):
         lines = _draw(axes, curves)
-        axes.set_ylabel(label if at % titles == 0 else "")
+        axes.set_ylabel(label if at % titles == 0 else "", fontsize="small")
         axes.set_title(literal(title) if at < titles else "", fontsize="medium")
         axes.set_xlabel(literal(setting) if at >= len(flat) - columns else "")
     for axes in grid[len(flat) :]:
         axes.set_axis_off()
-    across = max(1, min(len(methods), 110 // (8 + max(map(len, methods)))))
+    lines_needed = math.ceil(sum(len(name) + 8 for name in methods) / _LEGEND_LETTERS)
+    across = math.ceil(len(methods) / lines_needed)
     figure.legend(
         lines, map(literal, methods), loc="outside upper center", ncols=across, frameon=False
     )

@@ -17,7 +17,8 @@ LEVEL = 0.05
 class Cell(NamedTuple):
     mean: float
     deviation: float
-    best: bool  # or not told apart from the best
+    best: bool
+    tied: bool  # not told apart from the best
     failed: bool  # in some of its runs
 
     def text(self, between: str = " ± ") -> str:
@@ -91,14 +92,15 @@ class Comparison:
         means, deviations = mean_and_deviation(values)
         costs = -means if score in COLUMNS and COLUMNS[score].more_is_better else means
         alike = [{test.first, test.second} for test in paired_tests(values) if test.p >= LEVEL]
-        best = set[int]()
+        best, tied = set[int](), set[int]()
         for informed in True, False:
             rivals = [at for at, own in enumerate(self.informed) if own == informed]
             if len(rivals := [at for at in rivals if not math.isnan(means[at])]) > 1:
                 winner = min(rivals, key=costs.__getitem__)
-                best |= {winner, *(at for at in rivals if {at, winner} in alike)}
+                best |= {at for at in rivals if costs[at] == costs[winner]}
+                tied |= {at for at in rivals if {at, winner} in alike} - best
         return [
-            Cell(float(means[at]), float(deviations[at]), at in best, bool(failed[at]))
+            Cell(float(means[at]), float(deviations[at]), at in best, at in tied, bool(failed[at]))
             for at in range(len(means))
         ]
 
@@ -123,8 +125,8 @@ class Comparison:
     def legend(self) -> str:
         """What the tables' cells and marks mean."""
         return (
-            f"Mean ± standard deviation over {self.sample}. Bold: the best, and those that a paired "
-            f"t-test with Holm's correction does not tell from it at {LEVEL:.0%}."
+            f"Mean ± standard deviation over {self.sample}. Bold: the best. Underlined: not told from it "
+            f"at {LEVEL:.0%} by a paired t-test with Holm's correction."
             + " † Given the true endmembers, and ranked apart." * any(self.informed)
             + " * Some runs failed, and are left out." * bool(self.failed.any())
         )

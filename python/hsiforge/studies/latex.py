@@ -67,4 +67,5 @@ def _cell(value: object) -> str:
     if not isinstance(value, Cell):
         return str(value).translate(_ESCAPES)
     text = value.text().translate(_ESCAPES).replace("-", "$-$")
-    return (rf"\textbf{{{text}}}" if value.best else text) + "$^*$" * value.failed
+    style = r"\textbf" * value.best + r"\underline" * value.tied
+    return (f"{style}{{{text}}}" if style else text) + "$^*$" * value.failed

@@ -74,7 +74,8 @@ class Report:
 
 def _cell(value: object) -> str:
     if isinstance(value, Cell):
-        text = f"<b>{value.text()}</b>" if value.best else value.text()
+        tag = "b" * value.best + "u" * value.tied
+        text = f"<{tag}>{value.text()}</{tag}>" if tag else value.text()
         return f'<td class="number">{text}{"*" * value.failed}</td>'
     if isinstance(value, float):
         return f'<td class="number">{"" if math.isnan(value) else f"{value:.3g}"}</td>'
