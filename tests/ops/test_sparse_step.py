@@ -47,6 +47,8 @@ def test_sunsal_tv_reaches_the_optimum_of_cvxopt_around_a_hole():
         return sparse.cost(kept, library, shares, 0.002) + 0.01 * np.abs(steps).sum()
 
     assert cost(unmix.sunsal_tv(*given, **weights)[mask]) < 1.005 * cost(wanted)
+    faint = unmix.sunsal_tv(*given, smoothness=1e-20)
+    np.testing.assert_allclose(faint, unmix.sunsal(*given), atol=1e-3)
 
 
 def test_op():

@@ -1,8 +1,11 @@
+from functools import partial
+
 import numpy as np
 import pytest
 
 import hsiforge as hf
 from helpers import samson
+from hsiforge.studies.code_version import version_of
 from hsiforge.studies.journal import Journal
 
 GRID = {"size": [12], "sensor.snr": [20, 40]}
@@ -70,6 +73,19 @@ def test_changed_code_or_another_library_is_noticed(tmp_path, no_figures):
     file.write_text("def f(cube, materials):\n    return cube[1, :materials]\n")
     with pytest.raises(FileExistsError, match=r"such as .*mine\.py:f"):
         sweep(library)
+
+
+def test_a_notebooks_function_changes_with_its_helpers_and_constants():
+    cell = (
+        "GAIN = 2\nhelp = lambda x: x + 1\ndef f(c, m): return [help(x) * GAIN for x in c]\nn = 3"
+    )
+
+    def version(text):
+        exec(text, names := {"__name__": "__main__"})
+        return version_of(partial(names["f"], m=np.ones(2)))
+
+    assert version(cell) == version(cell.replace("n = 3", "n = 4"))
+    assert len({version(cell.replace(old, "5")) for old in ("2", "1", "3")}) == 3
 
 
 @pytest.mark.parametrize(

@@ -87,7 +87,7 @@ def test_scale_bad_pixels_and_blocks_change_nothing_and_the_input_is_kept(solve,
 def test_black_duplicate_and_wholly_masked_input(solve):
     cube, spectra = torch.rand(3, 4, 9), torch.rand(4, 9)
     cube[0], spectra[1], spectra[2] = 0, 0, spectra[0]
-    assert solve(cube, spectra).abundances[1:].isfinite().all()
+    assert solve(cube, spectra.clone().requires_grad_()).abundances[1:].isfinite().all()
     assert solve(cube[:1, :1] + 1, spectra[:1]).pixel_endmembers.shape == (1, 1, 1, 9)
     assert solve(cube, spectra, torch.zeros(3, 4, dtype=torch.bool)).abundances.isnan().all()
     with pytest.raises(ValueError, match="8 bands but the cube has 9"):

@@ -114,7 +114,7 @@ class Comparison:
         """[methods, samples]: each one's mean over the conditions. Scenes of one number share their
         random draws, so they are one sample."""
         with np.errstate(invalid="ignore"):
-            return self.values(score, material).mean(0)
+            return self.values(score, material).sum(0) / len(self.conditions)
 
     def overall(self, score: str, material: str | None = None) -> list[Cell]:
         return self.cells(score, self.pooled(score, material), self.failed.any(0).tolist())

@@ -1,18 +1,15 @@
 """Whole unmixing methods by name: the built-in ones, and users' own functions."""
 
 import ast
-import hashlib
 import inspect
 import re
 import tomllib
 from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
-from functools import cached_property, partial
-from pathlib import Path
+from functools import cached_property
 from typing import Any
 
-import numpy as np
 import torch
 from torch import Tensor
 
@@ -22,6 +19,7 @@ from hsiforge.core.arrays import as_floats, as_tensor
 from hsiforge.core.modules import imported
 from hsiforge.core.scene import Scene
 from hsiforge.io.dictionary import Dictionary, on_bands
+from hsiforge.studies.code_version import version_of
 from hsiforge.unmix import Unmixing
 from hsiforge.unmix.classes import Classes
 from hsiforge.unmix.model_search import count_models
@@ -91,7 +89,6 @@ class Method:
 
     first: Step | None
     second: Step | None
-    version: str = ""  # changes with a user's code
 
     @property
     def knows_truth(self) -> bool:
@@ -111,7 +108,7 @@ class Method:
     @property
     def fingerprint(self) -> str:
         steps = [step for step in (self.first, self.second) if step]
-        names = [self.version] if self.is_own else [step.function.__name__ for step in steps]
+        names = [version_of(s.function) if self.is_own else s.function.__name__ for s in steps]
         return repr([names, *(sorted(step.settings.items()) for step in steps)])
 
     @property
@@ -188,14 +185,14 @@ def method(given: str | Callable[..., Any]) -> Method:
     likewise; or the function itself. docs/benchmarking.md says what a function gets and returns.
     """
     if callable(given):
-        return Method(Step(given), None, _version_of(given))
+        return Method(Step(given), None)
     if not isinstance(given, str):
         raise TypeError(f"a method is a name or a function, not {given!r}")
     if own := _OWN.fullmatch(given):
         source, _, name = own[1].rpartition(":")
         if not callable(function := imported(source.strip()).get(name.strip())):
             raise ValueError(f"{source} has no function {name!r}")
-        return Method(_step(name, function, own[2]), None, _version_of(function))
+        return Method(_step(name, function, own[2]), None)
     steps = list(_STEP.finditer(given))
     names = [step[1].lower().replace("-", "_") for step in steps]
     if "".join(step[0] for step in steps) != given or not names or names[0] not in _FIRST | _SECOND:
@@ -286,27 +283,3 @@ def as_shared(found: Unmixing) -> tuple[Tensor, Tensor]:
     weights = shares.nan_to_num().abs().flatten(0, -2) + 1e-30
     sums = torch.einsum("nr,nrb->rb", weights, spectra.nan_to_num().flatten(0, -3))
     return sums / weights.sum(0)[:, None], shares
-
-
-def _version_of(function: Any) -> str:
-    """From its file, or else its code, and from the plain values that it has bound."""
-    parts: list[Any] = []
-    while isinstance(function, partial):
-        parts += [*function.args, *sorted(function.keywords.items())]
-        function = function.func
-    function = inspect.unwrap(function)
-    code = getattr(
-        function if inspect.isroutine(function) else type(function).__call__, "__code__", None
-    )
-    if code is not None:
-        file = Path(code.co_filename)
-        in_script = getattr(function, "__module__", "") == "__main__" or not file.is_file()
-        parts += (
-            [code.co_code, code.co_names, *code.co_consts] if in_script else [file.read_bytes()]
-        )
-    parts += getattr(function, "__defaults__", None) or ()
-    parts += [cell.cell_contents for cell in getattr(function, "__closure__", None) or ()]
-    plain = [
-        each for each in parts if isinstance(each, bytes | str | tuple | int | float | np.number)
-    ]
-    return hashlib.sha256(re.sub(" at 0x[0-9a-f]+", "", repr(plain)).encode()).hexdigest()[:16]

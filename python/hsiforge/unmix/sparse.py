@@ -21,6 +21,7 @@ _USUAL_WEIGHT = 1e-3
 # The steps on the prices and on the flows, the latter counted 8 times, must sum to 1 at most.
 _PRICE_STEP, _FLOW_STEP, _RELAXATION = 0.5, 0.5 / 8, 1.8
 _STIFFNESS = 60  # times the root of the smoothness; the quickest on the USGS library
+_LEAST_ROOT = 3e-3  # with less, float32 would lose the abundances beside the prices
 _LOOK_EVERY = 10
 _MOST_TV_VALUES = 2**28  # in each of eight arrays
 
@@ -28,7 +29,7 @@ _MOST_TV_VALUES = 2**28  # in each of eight arrays
 def weight_of(name: str, given: float | None, usual: float, spectra: Tensor) -> float:
     """A weight against the squared misfit."""
     if given is None:
-        return usual * float(spectra.abs().max()) ** 2
+        return usual * float(spectra.detach().abs().max()) ** 2
     return checks.number(name, given, 0, 1e100)
 
 
@@ -54,6 +55,7 @@ def sunsal(
 
 
 @runtime.isolated
+@torch.no_grad()
 def sunsal_tv(
     cube: ArrayLike,
     spectra: ArrayLike,
@@ -82,9 +84,10 @@ def sunsal_tv(
         )
     price = weight_of("sparsity", sparsity, _USUAL_WEIGHT, library)
     limit = weight_of("smoothness", smoothness, _USUAL_WEIGHT, library)
-    stiffness = _STIFFNESS * math.sqrt(limit) * float(library.abs().max())
+    peak = float(library.abs().max())
+    stiffness = _STIFFNESS * peak * max(math.sqrt(limit), _LEAST_ROOT * peak)
     exact = solutions(blocks, library, False, price)
-    if stiffness == 0:
+    if limit == 0 or peak == 0:
         return in_kind(blocks.gathered(exact), cube, spectra)
 
     # The misfit's proximal step takes a point T to T + axes (aims - gains axes' T).
