@@ -50,7 +50,7 @@ class _Problem:
             raise ValueError("the endmembers are all 0")
         self._cube = self.grid.spectra()
         self.spectra = self._cube.flatten(0, 1)
-        squares = spectral_gaps(self._cube, self.spectra[0])[..., 0]
+        squares = spectral_gaps(self._cube, self._cube.new_zeros(self.blocks.bands))[..., 0]
         if not (finite := squares.isfinite()).all():
             self._cube[~finite] = 0
         self.usable = torch.zeros_like(squares, memory_format=torch.contiguous_format)
