@@ -118,7 +118,7 @@ def calls():
             torch.ones(2, 3) * 0.5 + torch.eye(3)[2] / 2,
         ),
         "scale": (maps, rand(3, 3, 3), rand(3)),
-        "sparse_least_squares": (rand(3, 64).double(), torch.eye(33, 64).double(), True, 40),
+        "sparse_least_squares": (rand(2, 64).double() - 0.9, torch.eye(33, 64).double(), False, 40),
         "sparse_step_": (rand(4, 3, 5, 7), 0.5, 0.3, rand(3, 2, 5, 7), *edges),
         "spectral_gaps": (cube, rand(7, 19)),
         "total_variation": (cube, [1, 3]),
