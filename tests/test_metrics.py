@@ -53,7 +53,7 @@ def test_scores_equal_their_definitions_on_the_usable_pixels():
 
 
 def varying(**more):
-    return samson(variability={"kind": "smooth"}, sensor={"snr": 200}, **more).scene(0)
+    return samson(variability={"kind": "smooth"}, sensor={"snr": math.inf}, **more).scene(0)
 
 
 def test_a_scenes_own_truth_scores_zero():

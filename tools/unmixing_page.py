@@ -9,7 +9,7 @@ import sys
 from pathlib import Path
 
 import numpy as np
-from realism_page import SCENES
+from realism_page import BUNDLED
 from scipy.stats import spearmanr
 
 import hsiforge as hf
@@ -33,14 +33,27 @@ def means(result):
     return np.array([result.comparison().pooled(score).mean(1) for score in SCORES])
 
 
+def supervised(recipe):
+    result = hf.sweep(recipe, methods=["fcls", "elmm"], count=RUNS).comparison()
+    for score in "abundance_rmse", "pixel_rmse", "pixel_angle_degrees":
+        fcls, elmm = result.pooled(score)
+        print(
+            f"{score}: FCLS {fcls.mean():.3f}, ELMM {elmm.mean():.3f}, better on {sum(elmm < fcls)}"
+        )
+
+
 def defaults(scenes):
     recipes = [
-        hf.Recipe.load("jasper", size=40, **LINEAR),
-        hf.Recipe.load("jasper", size=40, abundances={"max_purity": 0.8}, **LINEAR),
+        hf.Recipe.load("jasper", size=40, abundances={"kind": "automaton"}, **LINEAR),
+        hf.Recipe.load(
+            "jasper", size=40, abundances={"kind": "automaton", "max_purity": 0.8}, **LINEAR
+        ),
+        hf.Recipe.load("jasper", size=100, **LINEAR),
         hf.Recipe.load("jasper", size=100),
     ]
+    supervised(recipes[-1])
     results = [hf.sweep(recipe, methods=DEFAULTS, count=RUNS) for recipe in recipes]
-    results.append(hf.evaluate([hf.read_scene(scenes / SCENES["jasper"])], DEFAULTS, RUNS))
+    results.append(hf.evaluate([hf.read_scene(scenes / BUNDLED["jasper"])], DEFAULTS, RUNS))
     for name, row in zip(DEFAULTS, np.stack([*map(means, results)], 1).T, strict=True):
         print(
             f"| `{name}`",
@@ -51,7 +64,7 @@ def defaults(scenes):
 
 
 def prediction(scenes, name):
-    real = hf.read_scene(scenes / SCENES[name])
+    real = hf.read_scene(scenes / BUNDLED[name])
     size = real.cube.shape[:2]
     recipes = {
         "preset": hf.Recipe.load(name, size=size),
@@ -73,5 +86,5 @@ def prediction(scenes, name):
 
 if __name__ == "__main__":
     folder = Path(sys.argv[1]) / "scenes"
-    for part in sys.argv[2:] or ("defaults", *SCENES):
+    for part in sys.argv[2:] or ("defaults", *BUNDLED):
         defaults(folder) if part == "defaults" else prediction(folder, part)

@@ -3,6 +3,7 @@ import re
 from pathlib import Path
 
 import numpy as np
+import pytest
 import scipy.io
 
 import hsiforge as hf
@@ -13,18 +14,22 @@ from hsiforge.studies import methods
 
 def test_one_command_gives_the_runs_tables_and_figures(command):
     Path("mine.py").write_text("def f(cube, materials, start, gain=1):\n    return gain * start\n")
-    grid = "--vary", "sensor.snr=20,40", "--set", "variability.kind=smooth", "--size", 12
+    grid = "--vary", "sensor.snr=20,inf", "--set", "variability.kind=smooth", "--size", 12
     named = "-m", "vca+elmm(iterations=2,steps=1),mine.py:f(gain=2)", "-m", "sisal(hinge=-1)"
     printed = command("sweep", "samson", *grid, *named, "--count", 2)
     assert "wrote 12 runs" in printed and "4 runs failed" in printed and "hinge must be" in printed
     rows = list(csv.DictReader(Path("study/scores.csv").read_text().splitlines()))
-    assert [row["sensor.snr"] for row in rows[::6]] == ["20", "40"]
-    assert float(rows[1]["endmember_rmse"]) > 2 * float(rows[0]["endmember_rmse"])
+    assert [row["sensor.snr"] for row in rows[::6]] == ["20", "inf"]
+    scene = hf.Recipe.load(
+        "samson", size=12, sensor={"snr": 20}, variability={"kind": "smooth"}
+    ).scene(0)
+    doubled = hf.metrics.score(scene, 2 * unmix.vca(scene.cube, 3), scene.abundances)
+    assert float(rows[1]["endmember_rmse"]) == pytest.approx(doubled.endmember_rmse)
     page = Path("study/report.html").read_text()
     assert all(part in page for part in ("Against sensor.snr", "Paired tests", "first scene"))
     pages = re.findall(rb"/Type /Page\b", Path("study/figures.pdf").read_bytes())
     assert len(pages) == page.count("<img") == 4
-    assert r"40 & \textbf{" in Path("study/table.tex").read_text()
+    assert r"inf & \textbf{" in Path("study/table.tex").read_text()
     assert "given twice" in command("sweep", "samson", *grid, "--vary", "size=8,9", fails=True)
 
 

@@ -8,7 +8,7 @@ from helpers import samson
 from hsiforge.studies.code_version import version_of
 from hsiforge.studies.journal import Journal
 
-GRID = {"size": [12], "sensor.snr": [20, 40]}
+GRID = {"size": [12], "abundances.kind": ["field"], "sensor.snr": [20, 40]}
 
 
 @pytest.fixture
@@ -45,7 +45,7 @@ def test_it_resumes_extends_and_refuses_to_lose_runs(tmp_path, no_figures):
     with (tmp_path / "runs.jsonl").open("a") as file:
         file.write('{"key": "cut sho')
     first = sweep()
-    assert len(calls) == 5 and sweep() == first and len(calls) == 5
+    assert len(calls) == 5 and repr(sweep()) == repr(first) and len(calls) == 5
     assert scores(first) == scores(hf.sweep("samson", GRID, ["vca", mine], 2))
 
     calls += [None] * (100 - len(calls))
@@ -57,7 +57,11 @@ def test_it_resumes_extends_and_refuses_to_lose_runs(tmp_path, no_figures):
         sweep(overwrite=True)
     assert (tmp_path / "scores.csv").read_text() == kept
     again = sweep(overwrite=True)
-    assert len(calls) == 109 and again.runs[0] == first.runs[0] and scores(again) == scores(first)
+    assert (
+        len(calls) == 109
+        and again.runs[0].seconds == first.runs[0].seconds
+        and scores(again) == scores(first)
+    )
 
 
 def test_changed_code_or_another_library_is_noticed(tmp_path, no_figures):

@@ -47,7 +47,9 @@ def test_sisal_needs_no_pure_pixel_and_vca_does():
 
 def test_sisals_default_fits_a_dark_material_and_stays_sane_on_a_real_scene(jasper):
     steady = {"truncation": 0, "min_purity": 1, "scale": False}
-    recipe = hf.Recipe.load("jasper", size=40, endmembers=steady, sensor={"snr": 30})
+    recipe = hf.Recipe.load(
+        "jasper", size=40, abundances={"kind": "automaton"}, endmembers=steady, sensor={"snr": 30}
+    )
     for scene in map(recipe.scene, range(3)):
         assert matched_degrees(unmix.sisal(scene.cube, 4), scene.endmembers).mean() < 2.5
     assert matched_degrees(unmix.sisal(jasper.cube, 4), jasper.endmembers).mean() < 15

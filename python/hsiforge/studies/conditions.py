@@ -15,7 +15,7 @@ from hsiforge.recipe.settings import overridden, plain, without_paths
 Source: TypeAlias = Recipe | PathLike
 Sources: TypeAlias = Source | Iterable[Source] | Mapping[str, Source]
 
-_MOST = 10_000
+_MOST = 1000  # each holds its recipe's files
 
 
 class Condition(NamedTuple):
