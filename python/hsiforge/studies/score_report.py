@@ -140,6 +140,6 @@ def _add_tests(report: Report, comparison: Comparison, names: Sequence[str]) -> 
     for score, tests in tested.items():
         rows = [[name, *[""] * len(names)] for name in names]
         for first, second, _, gap, p in tests:
-            rows[first][1 + second] = f"{gap:+.3g} (p = {p:.2g})"
-            rows[second][1 + first] = f"{0 - gap:+.3g} (p = {p:.2g})"
+            rows[first][1 + second] = f"{gap:+.3g} (p={p:.2g})"
+            rows[second][1 + first] = f"{0 - gap:+.3g} (p={p:.2g})"
         report.table(["", *names], rows, LABELS[score])
