@@ -12,7 +12,17 @@ from hsiforge.roofline import Workload
 from hsiforge.roofline.limits import hardware
 
 KERNELS = "render", "automaton", "linear", "hapke", "least_squares"
-GROUPS = (*KERNELS, "unmix", "variability", "training", "scenes", "ranges", "archives", "refmod")
+GROUPS = (
+    *KERNELS,
+    "unmix",
+    "variability",
+    "training",
+    "scenes",
+    "ranges",
+    "archives",
+    "reading",
+    "refmod",
+)
 GRID = (
     {"size": 32},
     {"size": 2048, "bands": 16, "materials": 2},

@@ -16,7 +16,7 @@ import torch
 import hsiforge as hf
 
 parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
-parser.add_argument("cube", help="reflectance factors, with wavelengths")
+parser.add_argument("cube", help="reflectance factors or I/F, with wavelengths")
 parser.add_argument("angles", help="maps of incidence, emergence and azimuth or phase")
 parser.add_argument("spectra", help="the minerals' reflectances at 30° incidence and 0° emergence")
 parser.add_argument("-o", "--output", type=Path, required=True, help="a new .tif, .img or .npz")
@@ -45,13 +45,16 @@ pure = hf.hapke.albedo(
 fractions = torch.full((len(table),), 1 / len(table))
 for _ in range(3):
     photometry = hf.Photometry(*(fractions @ table).unbind(-1))
-    albedo = hf.hapke.albedo(real.cube, geometry, photometry, clip=True)
+    albedo = hf.hapke.albedo(
+        real.cube, geometry, photometry, clip=True, radiance_factor=real.quantity == "I/F"
+    )
     fractions = hf.unmix.fcls(albedo, pure, real.mask)
 
 usable = fractions.isfinite().all(-1)
-hf.write_scene(
-    hf.Scene(albedo, usable, fractions, pure, real.wavelengths, minerals.names), given.output
+found = hf.Scene(
+    albedo, usable, fractions, pure, real.wavelengths, minerals.names, quantity="albedo"
 )
+hf.write_scene(found, given.output)
 for name, share in zip(minerals.names, fractions[usable].mean(0), strict=True):
     print(f"{name}: {share:.1%} of the cross-section")
 if real.abundances is not None:

@@ -2,6 +2,7 @@ import itertools
 import os
 import threading
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
 from pathlib import Path
 from types import FunctionType
 
@@ -146,3 +147,25 @@ def together(*jobs):
     with ThreadPoolExecutor(len(jobs)) as pool:
         futures = [pool.submit(run, job) for job in jobs]
     return [future.exception() or future.result() for future in futures]
+
+
+def envi_file(path, cube, interleave="bsq", **fields):
+    """Written by spectral; gives its header."""
+    from spectral.io import envi
+
+    header = Path(path).with_suffix(".hdr")
+    metadata = {key.replace("_", " "): value for key, value in fields.items()}
+    envi.save_image(str(header), cube, interleave=interleave, metadata=metadata, force=True)
+    return header
+
+
+@contextmanager
+def matlab_7_3(path):
+    import h5py
+
+    with h5py.File(path, "w", userblock_size=512) as file:
+        yield file
+        for each in file.values():
+            each.attrs["MATLAB_class"] = np.bytes_("single" if each.dtype == "f4" else "double")
+    with path.open("r+b") as file:
+        file.write(b"MATLAB 7.3 MAT-file".ljust(124) + b"\0\2IM")

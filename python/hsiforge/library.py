@@ -2,16 +2,17 @@
 
 import difflib
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cache
 from pathlib import Path
 
 import numpy as np
 
-from hsiforge.core.arrays import ArrayLike, Floats
-from hsiforge.sensor.bands import responses
+from hsiforge.core.arrays import ArrayLike, Floats, Values
+from hsiforge.sensor.bands import covered, nearest_gap, responses
 
 USUAL_BANDS = np.arange(400.0, 2441.0, 10.0)  # nm
+_SAME = 0.06  # nm; lists of one sensor's bands are often rounded to a tenth
 
 
 @dataclass(frozen=True, eq=False)
@@ -19,7 +20,8 @@ class Library:
     names: tuple[str, ...]
     spectra: Floats  # [K, B]; NaN where one was not measured
     wavelengths: Floats | None  # [B], in nanometres
-    groups: tuple[str, ...] = ()
+    groups: tuple[str, ...] = ()  # each spectrum's class, if it has any
+    quantity: str = "reflectance"
 
     def rows(self, names: Sequence[str]) -> list[int]:
         """Where the named spectra are. Letter case does not matter."""
@@ -36,7 +38,23 @@ class Library:
         names, groups = (
             [texts[row] for row in rows if texts] for texts in (self.names, self.groups)
         )
-        return Library(tuple(names), self.spectra[list(rows)], self.wavelengths, tuple(groups))
+        return replace(
+            self, names=tuple(names), spectra=self.spectra[list(rows)], groups=tuple(groups)
+        )
+
+    def on(self, bands: Values) -> "Library":
+        """On some of its own bands, by number or by flags."""
+        centres = None if self.wavelengths is None else self.wavelengths[bands]
+        return replace(self, spectra=self.spectra[:, bands], wavelengths=centres)
+
+    def check_comparable(self, quantity: str, source: str) -> None:
+        """Refuses a cube of another quantity."""
+        if quantity != self.quantity:
+            scale = "give its divisor (--divisor)" if quantity == "counts" else "convert one"
+            raise ValueError(
+                f"{source} is {quantity} but the spectra are {self.quantity}; {scale}, or give the "
+                "right quantity (--quantity, --library-quantity)"
+            )
 
     def complete(self) -> "Library":
         """Itself, if every spectrum has a value in every band."""
@@ -56,10 +74,50 @@ class Library:
         if wavelengths is None or self.wavelengths is None:
             return self.complete()
         centres = np.asarray(wavelengths)
-        same = centres.shape == self.wavelengths.shape and np.allclose(
-            centres, self.wavelengths, atol=0.01
+        own = self._own_bands(centres)
+        return (
+            self.resampled(centres) if own is None or own.min() < 0 else self.on(own)
+        ).complete()
+
+    def seen_by(self, centres: Values, widths: Values | None = None) -> "Library":
+        """On a sensor's bands, with NaN in those that lie beyond its own or in a gap of them."""
+        assert self.wavelengths is not None
+        spectra, own = np.full((len(self.spectra), len(centres)), np.nan), self._own_bands(centres)
+        if own is not None:
+            spectra[:, own >= 0] = self.spectra[:, own[own >= 0]]
+        else:
+            if widths is None or not (widths > 0).all():
+                widths = np.maximum(nearest_gap(centres), 1e-3) if len(centres) > 1 else np.ones(1)
+            seen = covered(self.wavelengths, centres, widths) & self._spans(centres)
+            if seen.any():
+                spectra[:, seen] = self.resampled(centres[seen], widths[seen]).spectra
+        return replace(self, spectra=spectra, wavelengths=centres)
+
+    def _spans(self, centres: Values) -> Values:
+        assert self.wavelengths is not None
+        return (centres >= self.wavelengths.min() - _SAME) & (
+            centres <= self.wavelengths.max() + _SAME
         )
-        return (self if same else self.resampled(centres)).complete()
+
+    def _own_bands(self, centres: Values) -> Values | None:
+        """Which of its bands each of those is, or -1, if it was measured by the same sensor: those
+        that both have are most of either's, where their ranges overlap."""
+        assert self.wavelengths is not None
+        if centres.shape == self.wavelengths.shape and np.allclose(
+            centres, self.wavelengths, atol=_SAME
+        ):
+            return np.arange(len(centres))
+        gaps = np.abs(self.wavelengths[:, None] - centres)
+        own = np.where(gaps.min(0) <= _SAME, gaps.argmin(0), -1)
+        within = (self.wavelengths >= centres.min() - _SAME) & (
+            self.wavelengths <= centres.max() + _SAME
+        )
+        shared = np.count_nonzero(own >= 0)
+        return (
+            own
+            if shared > 1 and shared > 0.6 * max(within.sum(), self._spans(centres).sum())
+            else None
+        )
 
     def resampled(self, centres: ArrayLike, widths: ArrayLike | None = None) -> "Library":
         """On Gaussian bands; NaN in a band that a spectrum covers less than half of."""
@@ -67,12 +125,12 @@ class Library:
             raise ValueError("these spectra have no wavelengths, so they cannot be resampled")
         weights = responses(self.wavelengths, centres, widths)
         measured = np.isfinite(self.spectra)
-        total, covered = (
+        total, shares = (
             np.einsum("kb,bc->kc", v, weights)
             for v in (np.where(measured, self.spectra, 0), measured)
         )
-        spectra = np.where(covered >= 0.5, total / np.maximum(covered, 0.5), np.nan)
-        return Library(self.names, spectra, np.asarray(centres).astype(np.float64), self.groups)
+        spectra = np.where(shares >= 0.5, total / np.maximum(shares, 0.5), np.nan)
+        return replace(self, spectra=spectra, wavelengths=np.asarray(centres).astype(np.float64))
 
 
 @cache

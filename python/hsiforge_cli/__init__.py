@@ -9,6 +9,7 @@ import gc
 import importlib
 import logging
 import os
+import re
 import sys
 from collections.abc import Callable
 
@@ -82,7 +83,16 @@ def main() -> None:
     except Exception as error:
         if os.environ.get("HSIFORGE_TRACEBACK"):
             raise
-        sys.exit("error: " + " ".join(_described(error).split()))
+        sys.exit("error: " + _without_foreign_options(" ".join(_described(error).split())))
+
+
+def _without_foreign_options(message: str) -> str:
+    """A reader's error names its option, as in "divisor (--divisor)", which a recipe's command lacks."""
+    commands = getattr(typer.main.get_command(app), "commands", {})
+    if (command := commands.get(next(iter(sys.argv[1:]), ""))) is None:
+        return message
+    own = {name for each in command.params for name in each.opts}
+    return re.sub(r" \((--[\w-]+)[^()]*\)", lambda hint: hint[0] * (hint[1] in own), message)
 
 
 def _described(error: Exception) -> str:

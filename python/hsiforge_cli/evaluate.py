@@ -5,9 +5,12 @@ from typing import Annotated, Any
 from typer import Argument, Option
 
 from hsiforge_cli import methods, options
+from hsiforge_cli.reading import ReadingWithLibrary, reads
 
 
+@reads
 def evaluate(
+    reading: ReadingWithLibrary,
     sources: Annotated[list[str], Argument(help="Archives, or real scenes that hold their truth.")],
     output: Annotated[
         Path, Option("--output", "-o", help="Writes NAME.csv, NAME.materials.csv and NAME.html.")
@@ -32,13 +35,13 @@ def evaluate(
 
     where, scenes, total = runtime.usable_device(device), dict[str, Any](), 0
     for source in dict.fromkeys(sources):
-        held: Any = (
-            open_archive(source) if options.is_archive(source) else [options.read_real(source)]
-        )
+        is_stored = options.is_archive(source)
+        held: Any = open_archive(source) if is_stored else [reading.scene(source)]
         used = len(held) if count is None else min(len(held), checks.integer("--count", count, 1))
-        scenes[source] = (scene.to(where) for scene in itertools.islice(held, used))
+        chosen = map(reading.scene, held) if is_stored else held
+        scenes[source] = (scene.to(where) for scene in itertools.islice(chosen, used))
         total += used
-    contest = Contest.of(methods.named(method), library, start)
+    contest = Contest.of(methods.named(method), reading.dictionary(library), start)
     storage.check_writable(table)
     result = evaluation.Evaluation(informed=contest.informed)
     try:

@@ -4,9 +4,12 @@ from typing import Annotated, Any
 from typer import Argument, Option
 
 from hsiforge_cli import options
+from hsiforge_cli.reading import ReadingWithLibrary, reads
 
 
+@reads
 def export(
+    reading: ReadingWithLibrary,
     source: Annotated[str, Argument(help="An archive, or a real scene's file.")],
     output: Annotated[
         Path,
@@ -27,12 +30,6 @@ def export(
     dictionary: Annotated[
         str | None, Option(metavar="FILE|usgs", help="A library for HySUPP's sparse methods.")
     ] = None,
-    truth: options.Truth = None,
-    wavelengths: options.Wavelengths = None,
-    size: options.Size = None,
-    order: options.Order = None,
-    divisor: options.Divisor = None,
-    variable: options.Variables = None,
     imports: options.Imports = None,
     overwrite: options.Overwrite = False,
 ) -> None:
@@ -43,11 +40,16 @@ def export(
     from hsiforge.io import export as formats
 
     options.import_modules(imports)
-    held: Any
-    if options.is_archive(source):
-        held = open_archive(source)
+    inputs = options.with_headers(source, reading.truth, dictionary)
+    if is_stored := options.is_archive(source):
+        held: Any = open_archive(source)
     else:
-        held = [options.read_real(source, truth, size, order, divisor, wavelengths, variable)]
+        with reading.opened(source) as file:
+            held, inputs = [file.read()], [*inputs, *file.inputs]
+
+    def scene_at(number: int) -> Any:
+        return reading.scene(held[number]) if is_stored else held[number]
+
     chosen = checks.index(scene or 0, len(held))
     if output.suffix and not output.is_dir():
         targets = {chosen: output}
@@ -60,21 +62,21 @@ def export(
         numbers = range(len(held)) if scene is None else [chosen]
         digits = len(str(len(held) - 1))
         targets = {number: output / f"scene-{number:0{digits}}{suffix}" for number in numbers}
-    example = held[chosen]
+    example, spectra = scene_at(chosen), reading.dictionary(dictionary)
     files = [
         file
         for path in targets.values()
         for file in formats.scene_files(example, path, format, pixel_endmembers)
     ]
-    options.refuse_existing(files, overwrite, options.with_headers(source, truth, dictionary))
+    options.refuse_existing(files, overwrite, inputs)
     with progress_bar("Exporting", len(targets), len(targets) > 1) as show:
         for done, (number, path) in enumerate(targets.items(), 1):
             formats.write_scene(
-                example if number == chosen else held[number],
+                example if number == chosen else scene_at(number),
                 path,
                 format,
                 pixel_endmembers=pixel_endmembers,
-                dictionary=dictionary,
+                dictionary=spectra,
             )
             show(done)
     if len(targets) > 1:

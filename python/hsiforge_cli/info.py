@@ -1,18 +1,23 @@
+import dataclasses
+from pathlib import Path
 from typing import Annotated
 
 from typer import Argument, Option
 
 from hsiforge_cli import options
+from hsiforge_cli.reading import ReadingWithLibrary, reads
 
 
+@reads
 def info(
+    reading: ReadingWithLibrary,
     path: Annotated[
-        str | None, Argument(help="An archive or a generator file to describe.")
+        str | None, Argument(help="An archive, a generator, a real scene or a library.")
     ] = None,
     library: Annotated[bool, Option("--library", help="List the bundled spectra.")] = False,
 ) -> None:
-    """Describe this installation, or a file. Names the instruction set, threads and CUDA state."""
-    facts = _spectra() if library else _machine() if path is None else _file(path)
+    """Describe this installation, or say what a file holds and how it will be read."""
+    facts = _spectra() if library else _machine() if path is None else _file(path, reading)
     width = max(map(len, facts))
     for name, fact in facts.items():
         print(f"{name:{width}}  {fact}")
@@ -38,9 +43,17 @@ def _machine() -> dict[str, object]:
     }
 
 
-def _file(path: str) -> dict[str, object]:
+def _file(path: str, reading: ReadingWithLibrary) -> dict[str, object]:
     from hsiforge import gan, open_archive
+    from hsiforge.io import formats, summary
 
+    if formats.is_library(path, "spectra" in options.parse_pairs("--variable", reading.variable)):
+        if reading.divisor is not None and reading.library_divisor is None:
+            reading = dataclasses.replace(reading, library_divisor=reading.divisor)
+        return summary.of_library(reading.library(path), path)
+    if not options.is_archive(path) and not _is_generator(path):
+        with reading.opened(path) as file:
+            return summary.of_scene(file)
     if options.is_archive(path):
         archive = open_archive(path)
         return {
@@ -57,8 +70,15 @@ def _file(path: str) -> dict[str, object]:
         "bands": generator.bands,
         "truncation": generator.truncation,
         "min_purity": generator.min_purity,
+        "layout": "none" if generator.layout is None else "learned",
+        "noise": "none" if generator.noise is None else "learned",
         **generator.training,
     }
+
+
+def _is_generator(path: str) -> bool:
+    """One of the user's, or a bundled one by its name."""
+    return path.lower().endswith(".safetensors") or not Path(path).expanduser().is_file()
 
 
 def _spectra() -> dict[str, object]:

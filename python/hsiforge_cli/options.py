@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 from typer import Option
 
 if TYPE_CHECKING:
-    from hsiforge import Recipe, Scene
+    from hsiforge import Recipe
 
 Size = Annotated[str | None, Option(metavar="N|HxW", help="Height and width in pixels.")]
 Seed = Annotated[int | None, Option(help="Seed of all random draws; 0 unless a recipe has one.")]
@@ -27,14 +27,6 @@ Fields = Annotated[
 Imports = Annotated[
     list[str] | None,
     Option("--import", metavar="MODULE", help="A module or .py file with stages of your own."),
-]
-Truth = Annotated[Path | None, Option(help="The file with the abundances, if not the cube's own.")]
-Order = Annotated[str | None, Option(help="row or column: how flat pixels are listed.")]
-Divisor = Annotated[float | None, Option(help="What turns values into reflectance.")]
-Wavelengths = Annotated[Path | None, Option(help="An ENVI header, or a list as text.")]
-Variables = Annotated[
-    list[str] | None,
-    Option(metavar="PART=NAME", help="The variable that is the cube, abundances or endmembers."),
 ]
 Changes = Annotated[
     list[str] | None,
@@ -89,30 +81,6 @@ def load_recipe(
     return Recipe.load(source, **overrides)
 
 
-def read_real(
-    path: str | Path,
-    truth: Path | None = None,
-    size: str | None = None,
-    order: str | None = None,
-    divisor: float | None = None,
-    wavelengths: Path | None = None,
-    variables: list[str] | None = None,
-    names: list[str] | None = None,
-) -> "Scene":
-    from hsiforge import read_scene
-
-    return read_scene(
-        path,
-        truth,
-        size=parse_size(size),
-        order=order,
-        divisor=divisor,
-        wavelengths=wavelengths,
-        names=names,
-        variables=parse_pairs("--variable", variables),
-    )
-
-
 def is_archive(source: str) -> bool:
     from hsiforge.core.storage import is_folder_or_url
 
@@ -144,7 +112,7 @@ def report_files(name: Path, *suffixes: str) -> list[Path]:
     return [Path(f"{stem}{suffix}") for suffix in suffixes]
 
 
-def refuse_existing(outputs: list[Path], overwrite: bool, inputs: list[Path | None]) -> None:
+def refuse_existing(outputs: list[Path], overwrite: bool, inputs: Sequence[Path | None]) -> None:
     for output in outputs:
         if output.is_dir():
             raise IsADirectoryError(f"{output} is a folder; name a file")

@@ -5,25 +5,29 @@ from typing import TYPE_CHECKING, Annotated
 from typer import Argument, Option
 
 from hsiforge_cli import options
+from hsiforge_cli.reading import ReadingWithLibrary, reads
 
 if TYPE_CHECKING:
+    from hsiforge import Scene
     from hsiforge.gan import Realism
 
+_HELD_VALUES = 1 << 27
+_HELD_ABUNDANCES = 1 << 22
 
+
+@reads
 def train(
-    scene: Annotated[Path, Argument(help="A real scene: MATLAB, NumPy, ENVI or GeoTIFF.")],
+    reading: ReadingWithLibrary,
+    scene: Annotated[Path, Argument(help="A real scene's file.")],
     output: Annotated[Path, Option("--output", "-o", help="The .safetensors file to write.")],
-    truth: options.Truth = None,
     materials: Annotated[int | None, Option(help="With no truth: how many to estimate.")] = None,
+    endmembers: Annotated[
+        Path | None, Option(help="With no truth: known spectra. Of classes, their means are taken.")
+    ] = None,
     preset: Annotated[str, Option(help="default or paper.")] = "default",
     epochs: Annotated[int | None, Option(help="In place of the preset's.")] = None,
     seed: options.Seed = None,
     names: Annotated[str | None, Option(help="The materials' names, with commas between.")] = None,
-    wavelengths: options.Wavelengths = None,
-    size: options.Size = None,
-    order: options.Order = None,
-    divisor: options.Divisor = None,
-    variable: options.Variables = None,
     report: Annotated[
         bool, Option(help="Write the realism report as a PNG beside the output.")
     ] = True,
@@ -34,17 +38,21 @@ def train(
     if output.suffix.lower() != ".safetensors":
         raise ValueError(f"the output must end in .safetensors, not {output.name!r}")
     picture, checkpoint = output.with_suffix(".realism.png"), output.with_suffix(".checkpoint")
-    options.refuse_existing([output, picture] if report else [output], overwrite, [scene, truth])
+    options.refuse_existing(
+        [output, picture] if report else [output], overwrite, [scene, reading.truth]
+    )
 
     from hsiforge import gan
     from hsiforge.core import storage
 
     listed = None if names is None else [name.strip() for name in names.split(",")]
-    if materials is not None and (truth or listed):
+    if materials is not None and (reading.truth or listed or endmembers):
         raise ValueError(
-            "--materials estimates unnamed materials, so it goes without --truth and --names"
+            "--materials estimates unnamed materials, so it goes without --truth, --endmembers and --names"
         )
-    real = options.read_real(scene, truth, size, order, divisor, wavelengths, variable, listed)
+    if endmembers and reading.truth:
+        raise ValueError("--endmembers stands in for a truth, so it goes without --truth")
+    real = _real_scene(scene, reading, endmembers, listed, materials)
     storage.check_writable(output)
     generator = gan.train(
         real,
@@ -66,6 +74,40 @@ def train(
         with storage.replacing(picture) as partial:
             plot.realism_figure(real, {"synthetic": result}).savefig(partial)
         print(f"wrote {picture}")
+
+
+def _real_scene(
+    path: Path,
+    reading: ReadingWithLibrary,
+    endmembers: Path | None,
+    names: list[str] | None,
+    materials: int | None,
+) -> "Scene":
+    """Or tiles of it, if it is large."""
+    import torch
+
+    from hsiforge.io.mosaic import mosaic
+    from hsiforge.unmix.classes import Classes
+
+    library = None if endmembers is None else reading.library(endmembers)
+    with reading.opened(path, names=None if library else names) as file:
+        file = file.without_noisy_bands()
+        if library is not None:  # training fits each spectrum's brightness itself
+            file, library = file.with_library(library, needs_scale=False)
+            own = tuple(dict.fromkeys(library.groups)) or library.names
+            materials = len(own)
+            if names and len(names) != len(own):
+                raise ValueError(f"--names must list the {len(own)} materials of {endmembers}")
+        count = max(2, materials or file.truth.materials or 0)
+        real = mosaic(file, min(_HELD_VALUES // file.shape[2], _HELD_ABUNDANCES // count))
+    if real.quantity == "radiance":  # a generator's spectra lie between 0 and 1
+        largest = real.cube.amax(-1)[real.mask].max()
+        real = real.replace(cube=real.cube.div_(largest), quantity="counts")
+    if library is None:
+        return real
+    spectra = torch.tensor(library.spectra)
+    spectra = Classes(library.groups, spectra).means if library.groups else spectra
+    return real.replace(endmembers=spectra.float(), abundances=None, names=tuple(names or own))
 
 
 def _print_realism(result: "Realism") -> None:

@@ -1,16 +1,25 @@
 import math
 from pathlib import Path
-from typing import Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any
 
 from typer import Argument, Option
 
 from hsiforge_cli import options
+from hsiforge_cli.reading import ReadingWithLibrary, reads
 
-_LIKE_INPUT = {".tif": ".tif", ".tiff": ".tif", ".mat": ".npy", ".npy": ".npy", ".npz": ".npy"}
+if TYPE_CHECKING:
+    from hsiforge import Scene
+    from hsiforge.io import SceneFile
+
 _MAPS_DRAWN = 18
+_SAMPLED_VALUES = 1 << 26  # a larger scene is unmixed a block at a time
+_WHOLE_VALUES = 1 << 28  # the most for a method that works on the image as a whole
+_BLOCK_VALUES = 1 << 22
 
 
+@reads
 def unmix(
+    reading: ReadingWithLibrary,
     source: Annotated[str, Argument(help="A real scene's file, or an archive.")],
     output: Annotated[
         Path | None, Option("--output", "-o", help="A folder; NAME-unmixed by default.")
@@ -33,32 +42,17 @@ def unmix(
     ] = None,
     scene: Annotated[int, Option(help="Which scene of an archive.")] = 0,
     seed: options.Seed = None,
-    truth: options.Truth = None,
-    wavelengths: options.Wavelengths = None,
-    size: options.Size = None,
-    order: options.Order = None,
-    divisor: options.Divisor = None,
-    variable: options.Variables = None,
     device: options.Device = "cpu",
     overwrite: options.Overwrite = False,
 ) -> None:
     """Find a scene's endmembers and abundance maps, draw them, and score them if there is a truth."""
     import hsiforge as hf
-    from hsiforge import plot
     from hsiforge.core import storage
-    from hsiforge.core.scene import default_names
     from hsiforge.io import export, image_writer
-    from hsiforge.studies import methods, scores
+    from hsiforge.studies import methods
 
-    path, stored = Path(source), options.is_archive(source)
-    folder = output or Path(f"{path.stem}-unmixed")
-    suffix = ".npy" if stored else _LIKE_INPUT.get(path.suffix.lower(), ".img")
-    maps, spectra, picture = (
-        folder / name for name in (f"abundances{suffix}", "endmembers.csv", "unmixed.png")
-    )
-    inputs = options.with_headers(source, truth, endmembers)
-    options.refuse_existing([*image_writer.image_files(maps), spectra, picture], overwrite, inputs)
-    library = None if endmembers is None else hf.io.read_library(endmembers)
+    path = Path(source)
+    library = None if endmembers is None else reading.library(endmembers)
     name = method or ("vca" if library is None else methods.usual_solver(library.groups))
     unmixer = methods.method(name)
     if library is not None and not unmixer.takes_library:
@@ -66,65 +60,156 @@ def unmix(
         raise ValueError(
             f"with --endmembers the method is {known} or a function that takes `library`, not {name}"
         )
-    if stored:
-        real = hf.open_archive(source)[scene]
-    else:
-        real = options.read_real(source, truth, size, order, divisor, wavelengths, variable)
-    names = real.names if unmixer.first is None and unmixer.knows_truth else None
-    if library is not None:
-        names = tuple(dict.fromkeys(library.groups)) or library.names
-    count = real.materials if library is None else len(names or ())
-    if (count := count if materials is None else materials) is None:
-        raise ValueError(
-            f"{source} has no truth that says how many materials there are; give --materials"
+    with reading.opened(
+        hf.open_archive(source)[scene] if options.is_archive(source) else path
+    ) as file:
+        folder = output or Path(f"{path.stem}-unmixed")
+        maps, spectra, picture = (
+            folder / each
+            for each in (f"abundances{file.format.maps}", "endmembers.csv", "unmixed.png")
         )
-    storage.check_writable(picture)
+        inputs = [*file.inputs, *options.with_headers(endmembers)]
+        options.refuse_existing(
+            [*image_writer.image_files(maps), spectra, picture], overwrite, inputs
+        )
+        names = file.truth.names if unmixer.first is None and unmixer.knows_truth else None
+        file = file.without_noisy_bands()
+        if library is not None:
+            file, library = file.with_library(
+                library, needs_scale=not name.lower().startswith("scls")
+            )
+            names = tuple(dict.fromkeys(library.groups)) or library.names
+        count = file.truth.materials if library is None else len(names or ())
+        if (count := count if materials is None else materials) is None:
+            raise ValueError(
+                f"{source} has no truth that says how many materials there are; give --materials"
+            )
+        storage.check_writable(picture)
 
-    task = methods.Task(real.to(device), count, seed or 0, library)
-    # Known spectra stand in for the truth's.
-    found = (
-        unmixer.solved(task.scene, *task.library)
-        if library and not unmixer.first
-        else unmixer(task)
-    )
-    own_spectra, own_maps = (part.float().cpu() for part in methods.as_shared(found))
-    if names is not None and len(names) != len(own_spectra):
+        window = _sample(file, unmixer, name, count if library is None else len(library.names))
+        real = file.read(window)
+        # A class map leaves pixels unlabelled that can be unmixed all the same.
+        seen = (
+            real.replace(mask=real.cube.sum(-1).isfinite())
+            if file.truth.kind == "classes"
+            else real
+        )
+        task = methods.Task(seen.to(device), count, seed or 0, library)
+        if is_sampled := window[0].step > 1:
+            print(
+                f"taking one in {window[0].step} rows and columns for the endmembers, picture and scores"
+            )
+        in_steps = is_sampled or (library is not None and unmixer.first is None)
+        given = _spectra_to_solve_for(unmixer, task) if in_steps else ()
+        found = unmixer.solved(task.scene, *given) if in_steps else unmixer(task)
+        result, order, score = _scored(real, found, names)
+        with storage.replacing_together(folder) as partial:
+            description = image_writer.Description(names=result.names, placement=file.placement)
+            with image_writer.writing_image(
+                partial / maps.name, (*file.shape[:2], len(order)), description
+            ) as write:
+                if is_sampled:
+                    _solve_in_blocks(
+                        file, write, lambda part: unmixer.solved(part.to(device), *given), order
+                    )
+                else:
+                    write(
+                        (slice(0, file.shape[0]), slice(0, file.shape[1])),
+                        result.abundances.numpy(),
+                    )
+            own = result.endmembers.numpy()
+            export.write_spectra(
+                partial / spectra.name, own, result.names, file.wavelengths, file.quantity
+            )
+            _draw(result, f"{path.name}, unmixed by {name}", partial / picture.name)
+    print(f"wrote {maps}, {spectra} and {picture}")
+    options.print_table(["score", name], (row for row in score.items() if not math.isnan(row[1])))
+
+
+def _sample(file: "SceneFile", unmixer: Any, name: str, spectra: int) -> tuple[slice, slice]:
+    """The window that is held in memory: every pixel, or every nth row and column."""
+    from hsiforge.studies.methods import BLIND
+
+    is_blind = unmixer.first is not None and unmixer.first.function in BLIND.values()
+    if not unmixer.is_by_pixel or unmixer.is_own or is_blind:
+        if (window := file.thinned(_WHOLE_VALUES))[0].step == 1:
+            return window
+        if not unmixer.is_by_pixel:
+            raise ValueError(
+                f"{name} needs the whole image in memory, and {file.source} has over 2^28 values; "
+                "choose a --window"
+            )
+    return file.thinned(_SAMPLED_VALUES * file.shape[2] // (file.shape[2] + spectra))
+
+
+def _spectra_to_solve_for(unmixer: Any, task: Any) -> tuple[Any, Any]:
+    """And their classes. Known spectra stand in for the truth's."""
+    from hsiforge.studies.methods import as_shared
+    from hsiforge.unmix import Bundles
+
+    if unmixer.first is None and (task.given_library or not unmixer.knows_truth):
+        return task.library
+    if isinstance(found := unmixer.first_result(task), Bundles):
+        return found
+    return (found.endmembers if found.abundances is None else as_shared(found)[0]), ()
+
+
+def _scored(
+    real: "Scene", found: Any, names: tuple[str, ...] | None
+) -> tuple[Any, list[int], dict[str, float]]:
+    """The result as a scene, the order that matches its materials to the truth's, and its scores."""
+    from hsiforge import Scene, metrics
+    from hsiforge.core.scene import default_names
+    from hsiforge.studies import methods, scores
+
+    spectra, maps = (part.float().cpu() for part in methods.as_shared(found))
+    if names is not None and len(names) != len(spectra):
         names = None
-    scored = real.materials == len(own_spectra) or (names and (real.materials or 0) < len(names))
+    scored = real.materials == len(spectra) or (names and (real.materials or 0) < len(names))
     comparable = real if scored else real.replace(abundances=None, endmembers=None, names=None)
     # Scaled least squares has no answer for a black pixel, nor MESMA for one that no model fits.
-    answered = real.mask & own_maps.isfinite().all(-1) if own_maps.ndim == 3 else real.mask
-    score = hf.metrics.score(
-        comparable.replace(mask=answered), found.endmembers, own_maps, found.pixel_endmembers
+    answered = real.mask & maps.isfinite().all(-1) if maps.ndim == 3 else real.mask
+    score = metrics.score(
+        comparable.replace(mask=answered), found.endmembers, maps, found.pixel_endmembers
     )
-    if names is None:
-        own_spectra, own_maps, names = (
-            own_spectra[score.order],
-            own_maps[..., score.order],
-            comparable.names,
-        )
-    names = names or default_names(len(own_spectra))
-    drawn = sorted(own_maps.nansum((0, 1)).argsort(descending=True)[:_MAPS_DRAWN].tolist())
-    shown = own_maps[..., drawn], own_spectra[drawn], real.wavelengths
-    result = hf.Scene(real.cube, answered, *shown, tuple(names[at] for at in drawn))
-    title = f"{path.name}, unmixed by {name}"
-    title += f"; the {len(drawn)} most abundant of {len(names)}" * (len(drawn) < len(names))
-    centres = None if real.wavelengths is None else real.wavelengths.numpy()
-    with storage.replacing_together(folder) as partial:
-        image_writer.write_image(
-            partial / maps.name, own_maps.numpy(), names=names, placement=_placement(path, suffix)
-        )
-        export.write_spectra(partial / spectra.name, own_spectra.numpy(), names, centres)
-        plot.scene_figure(result, title).savefig(partial / picture.name)
-    print(f"wrote {maps}, {spectra} and {picture}")
-    figures = {scores.LABELS[key]: value for key, value in scores.columns(score).items()}
-    options.print_table(["score", name], (row for row in figures.items() if not math.isnan(row[1])))
+    order = score.order if names is None else list(range(len(spectra)))
+    names = names or comparable.names or default_names(len(spectra))
+    result = Scene(
+        real.cube,
+        answered,
+        maps[..., order],
+        spectra[order],
+        real.wavelengths,
+        names,
+        quantity=real.quantity,
+    )
+    return (
+        result,
+        order,
+        {scores.LABELS[key]: value for key, value in scores.columns(score).items()},
+    )
 
 
-def _placement(path: Path, suffix: str) -> dict[str, Any] | None:
-    from hsiforge.io.image_reader import open_raster
+def _solve_in_blocks(file: "SceneFile", write: Any, solve: Any, order: list[int]) -> None:
+    from hsiforge.core.progress import progress_bar
 
-    if suffix == ".npy":
-        return None
-    with open_raster(path.expanduser()) as raster:
-        return raster.placement
+    done, bands = 0, file.shape[2]
+    with progress_bar("Unmixing", math.prod(file.shape[:2]), True) as show:
+        for place, part in file.blocks(_BLOCK_VALUES * bands // max(bands, len(order))):
+            write(place, solve(part).abundances[..., order].cpu().numpy())
+            show(done := done + part.mask.numel())
+
+
+def _draw(result: Any, title: str, picture: Path) -> None:
+    from hsiforge import plot
+
+    drawn = sorted(result.abundances.nansum((0, 1)).argsort(descending=True)[:_MAPS_DRAWN].tolist())
+    title += f"; the {len(drawn)} most abundant of {len(result.names)}" * (
+        len(drawn) < len(result.names)
+    )
+    shown = result.replace(
+        abundances=result.abundances[..., drawn],
+        endmembers=result.endmembers[drawn],
+        names=tuple(result.names[at] for at in drawn),
+    )
+    plot.scene_figure(shown, title).savefig(picture)

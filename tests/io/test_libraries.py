@@ -24,6 +24,17 @@ CLEAN = "wavelength,dry grass,clay\n400,0.1,0.5\n550.5,0.25,0.45\n700,0.3,0.015\
         "nm,dry grass,clay\n400,10%,50%\n550.5,25%,45%\n700,30%,1.5%",
         ",Wavelength,dry grass,clay,sd\n0,400,0.1,0.5,9\n1,550.5,0.25,0.45,9\n2,700,0.3,0.015,9",
         "name,400,550.5,700\ndry grass,0.1,0.25,0.3\nclay,0.5,0.45,0.015",
+        "id;lignin;name;X400;X550,5;X700;age\n7;1,5;dry grass;0,1;0,25;0,3;2\n8;;clay;0,5;0,45;0,015;1",
+        "name,0.4,0.5505,0.7\nfwhm,9,9,9\ndry grass,0.1,0.25,0.3\nclay,0.5,0.45,0.015\nTotal,1,1,1",
+        "File Name,dry grass,clay\nNumber,401,402\nLatitude,39.1,39.2\n" + CLEAN.partition("\n")[2],
+        "Band,Center (um),dry grass,clay\n1,0.4,0.1,0.5\n2,0.5505,0.25,0.45\n3,0.7,0.3,0.015",
+        "Name,dry grass,clay\n" + CLEAN.replace("dry grass,clay", "Reflectance,Reflectance"),
+        "nm,Radiance,dry grass,clay\n400,900,0.1,0.5\n550.5,800,0.25,0.45\n700,700,0.3,0.015",
+        "nm,dry grass,nm,clay\n400,0.1,400,0.5\n550.5,0.25,550.5,0.45\n700,0.3,700,0.015",
+        CLEAN.replace("wavelength", "Wavenumber (cm-1)")
+        .replace("400", "25000")
+        .replace("550.5", repr(1e7 / 550.5))
+        .replace("700", repr(1e7 / 700)),
     ],
 )
 def test_tables_as_people_save_them(tmp_path, text):
@@ -43,8 +54,16 @@ def test_tables_as_people_save_them(tmp_path, text):
         (CLEAN.replace("700,", "7OO,"), "line 4"),
         (CLEAN[:-7], "line 4"),
         (CLEAN.replace(",", ";").replace("0.25", "0,25"), "both decimal points and commas"),
-        (CLEAN.replace("0.5\n", "5000\n"), "give the divisor"),
-        (CLEAN.replace("wavelength", "wavenumber"), "wavenumbers"),
+        (CLEAN.replace("0.", "500.").replace("55500.5", "550.5"), "give the divisor"),
+        (CLEAN.replace("400,", "about 400,"), "line 2"),
+        (CLEAN.replace("0.25,", "0,25,"), "line 3"),
+        ("nm;a\n930;1\n1,010;1\n1,090;1", "separators of thousands"),
+        ("name,400,5OO,600\na,0.1,0.2,0.3\nb,0.2,0.3,0.4", "headed '5OO'"),
+        ("name,400,500,600\na,0.1,0.2,0.3\nb,0.2,0.3,0.4\nc,0.1", "line 4"),
+        (",1001,1002,1003\n400,0.1,0.2,0.3\n500,0.2,0.3,0.4", "could be its wavelengths"),
+        ("nm,a,nm,b\n400,0.1,410,0.2\n500,0.2,510,0.3", "different wavelengths"),
+        ("nm,a (%),b\n400,10,0.2\n500,20,0.3", "only some columns"),
+        ("nm,water\n400,1.7\n500,1.6\n600,0.6", "dark for percent"),
         ("a,b\n0.3,0.1\n0.2,0.4\n0.5,0.4", "not wavelengths"),
         ("only words", "no table"),
     ],

@@ -7,6 +7,7 @@ import torch
 from scipy import ndimage
 
 import hsiforge as hf
+from helpers import matlab_7_3
 from hsiforge.io import read_abundances
 from hsiforge.io.wavelengths import read_wavelengths
 
@@ -90,7 +91,8 @@ def test_real_layouts_agree(data, jasper):
 def test_bands_with_no_data_are_dropped(data):
     scene = hf.read_scene(data / "geotiff/enmap_potsdam_tile_128_128.tif")
     assert scene.cube.shape == (32, 32, 218) and len(scene.wavelengths) == 218
-    assert scene.mask.all() and 0.3 < scene.cube.max() < 1
+    assert scene.mask.sum() == 32 * 32 - 1  # one pixel is 0 in every band
+    assert 0.3 < scene.cube[scene.mask].max() < 1
 
 
 def test_bad_pixels_are_masked(tmp_path):
@@ -163,6 +165,7 @@ def test_envi_bad_bands_no_data_and_a_cut_image(tmp_path):
         "\ufeffBand centres\r\n\r\nnm\r\n400\r\n\r\n500.5\r\n600",
         "400; 500.5;600",
         '"0.4","0.5005","0.6"',
+        "band;Wavelength;FWHM\n;nm;nm\n1;400;9\n2;500,5;9\n3;600;9",
         "400,,\n500.5,,\n600,,\n,,\n",
     ],
 )
@@ -176,7 +179,8 @@ def test_wavelengths_as_people_save_them(tmp_path, text):
     [
         ("400,5\n500,5\n", "decimal commas"),
         ("400\nabc\n", "line 2"),
-        ("400,blue\n", "no line of numbers"),
+        ("blue\n", "no table of numbers"),
+        ("1\n2\n3\n", "bands' numbers"),
     ],
 )
 def test_ambiguous_wavelengths_are_refused(tmp_path, text, message):
@@ -203,29 +207,36 @@ def test_a_struct_with_unusual_names_and_a_truth_on_all_the_sensors_bands(made, 
 
 
 def test_matlab_7_3(made, tmp_path):
-    import h5py
-
-    with h5py.File(tmp_path / "a.mat", "w", userblock_size=512) as file:
-        for name, values in {"Y": made.cube, "A": made.abundances}.items():
-            file.create_dataset(name, data=values.numpy().T).attrs["MATLAB_class"] = np.bytes_(
-                "single"
-            )
-    with (tmp_path / "a.mat").open("r+b") as file:
-        file.write(b"MATLAB 7.3 MAT-file".ljust(124) + b"\0\2IM")
+    with matlab_7_3(tmp_path / "a.mat") as file:
+        file["Y"], file["A"] = made.cube.numpy().T, made.abundances.numpy().T
     assert torch.equal(hf.read_scene(tmp_path / "a.mat").cube, made.cube)
 
 
 def test_a_bare_array_with_its_bands_first_is_noticed(made, tmp_path, caplog):
     np.save(file := tmp_path / "a.npy", made.cube)
     assert torch.equal(hf.read_scene(file).cube, made.cube) and not caplog.text
-    np.save(file, made.cube.permute(2, 0, 1))
-    with pytest.raises(ValueError, match=r"bands come first; give size"):
-        hf.read_scene(file)
-    assert torch.equal(hf.read_scene(file, size=(30, 41)).cube, made.cube)
-    np.save(file, made.cube[:, :30].permute(2, 0, 1))
-    assert (
-        torch.equal(hf.read_scene(file).cube, made.cube[:, :30]) and "[bands, height" in caplog.text
-    )
+    for cube in made.cube, made.cube[:, :30]:
+        np.save(file, cube.permute(2, 0, 1))
+        assert torch.equal(hf.read_scene(file).cube, cube) and "[bands, height" in caplog.text
+    assert hf.read_scene(file, size=(156, 30), divisor=1).cube.shape[:2] == (156, 30)
+
+
+def test_small_and_noisy_arrays_are_read_the_right_way_round_or_refused(jasper, tmp_path):
+    random, outcomes = np.random.default_rng(0), []
+    for _ in range(50):
+        (height, width), (top, left) = random.integers(8, 33, 2), random.integers(0, 68, 2)
+        cube = jasper.cube[
+            top : top + height, left : left + width, :: random.choice([2, 4, 8])
+        ].numpy()
+        cube = cube + random.normal(0, cube.mean() * random.choice([0.01, 0.1, 0.3]), cube.shape)
+        for stored in cube, np.moveaxis(cube, -1, 0):
+            np.save(tmp_path / "a.npy", stored)
+            try:
+                with hf.io.open_scene(tmp_path / "a.npy") as file:
+                    outcomes.append("right" if file.stated.image.shape == cube.shape else "wrong")
+            except ValueError as error:
+                outcomes.append("refused" if "--size" in str(error) else "wrong")
+    assert outcomes.count("wrong") <= 1 and outcomes.count("right") >= 90
 
 
 def test_tiled_laboratory_mixtures_and_a_pds3_image_without_its_label_named(data):
@@ -237,16 +248,15 @@ def test_tiled_laboratory_mixtures_and_a_pds3_image_without_its_label_named(data
 
 
 def test_a_header_that_asks_for_an_absurd_size_is_refused(tmp_path):
-    import h5py
-
     header = {"descr": "<f4", "fortran_order": False, "shape": (10**5, 10**5, 200)}
     with zipfile.ZipFile(tmp_path / "a.npz", "w") as archive, archive.open("Y.npy", "w") as file:
         np.lib.format.write_array_header_1_0(file, header)
-    with h5py.File(tmp_path / "a.mat", "w") as file:
+    with matlab_7_3(tmp_path / "a.mat") as file:
         file.create_dataset("Y", header["shape"], "f4", chunks=(1, 1, 200))
-    for name in "a.npz", "a.mat":
-        with pytest.raises(ValueError, match="over the limit"):
-            hf.read_scene(tmp_path / name)
+    with pytest.raises(ValueError, match="cut short"):
+        hf.read_scene(tmp_path / "a.npz")
+    with pytest.raises(ValueError, match="over the limit"):
+        hf.read_scene(tmp_path / "a.mat")
 
 
 @pytest.mark.parametrize("interleave", ["bsq", "bil", "bip"])

@@ -20,6 +20,7 @@ from hsiforge.core.pixel_endmembers import MissingTruthError
 from hsiforge.core.progress import progress_bar
 from hsiforge.core.scene import Scene, rows_of
 from hsiforge.recipe import Recipe, ranges
+from hsiforge.recipe.settings import quantity_of
 from hsiforge.stages.sources import Sources
 from hsiforge.store.chunks import DamageError, StoredArray
 from hsiforge.store.header import FINISHED, Header, ReplacedError, damaged, table_in
@@ -159,6 +160,7 @@ class Archive:
             self.fields if arrays.keys() <= self.fields.keys() else self.recipe.fields,
             wavelengths=self.wavelengths,
             names=self.names,
+            quantity=quantity_of(table_in(self.attributes, "recipe")),
             drawn=drawn,
             variability=FromArchive(self, index, wanted)
             if self.attributes.get("varies", True)

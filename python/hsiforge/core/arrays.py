@@ -1,5 +1,6 @@
 """Lets functions take NumPy arrays or tensors, without copying, and answer in kind."""
 
+import re
 from collections.abc import Sequence
 from types import SimpleNamespace
 from typing import Any, TypeAlias
@@ -15,6 +16,8 @@ Array: TypeAlias = Tensor | Values
 ArrayLike: TypeAlias = Tensor | npt.ArrayLike
 
 STRIP_VALUES = 1 << 19
+# The names of a spectral axis in netCDF files and in xarray.
+BAND_AXIS = re.compile(r"(?i).*(band|wave|spectral|channel|lambda).*|wl|wvl")
 
 
 def spans_of(step: int, height: int) -> list[slice]:
@@ -32,6 +35,8 @@ def as_tensor(name: str, value: object) -> Tensor:
         if value.is_complex() or value.layout != torch.strided:
             raise TypeError(f"{name} must be a dense tensor of real numbers")
         return value
+    if isinstance(getattr(value, "dims", None), tuple):
+        value = _with_bands_last(value)
     if isinstance(value, np.ma.MaskedArray):
         value = np.ma.filled(value.astype(np.result_type(value, np.float32)), np.nan)
     try:
@@ -49,6 +54,14 @@ def as_tensor(name: str, value: object) -> Tensor:
         interface = {**array.__array_interface__, "data": (array.ctypes.data, False)}
         array = np.asarray(SimpleNamespace(__array_interface__=interface, owner=array))
     return torch.from_numpy(array)
+
+
+def _with_bands_last(labelled: Any) -> Any:
+    """An xarray says which axis holds its bands, or else its materials."""
+    for pattern in BAND_AXIS, re.compile("(?i)(material|endmember|class).*"):
+        if named := [axis for axis in labelled.dims if pattern.fullmatch(str(axis))]:
+            return labelled.transpose(..., named[-1])
+    return labelled
 
 
 def as_floats(**arrays: object) -> list[Tensor]:

@@ -21,13 +21,19 @@ from hsiforge.core.pixel_endmembers import (
 )
 from hsiforge.runtime import isolated, usable_device
 
+if TYPE_CHECKING:
+    import xarray
+
+# "reflectance" is the reflectance factor. "counts" are on no known scale.
+QUANTITIES = ("reflectance", "I/F", "albedo", "Rrs", "radiance", "counts")
+
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Scene:
     """One scene, or a batch along leading axes. What is unknown or does not apply is None."""
 
     cube: Tensor
-    """Reflectance [..., H, W, B]."""
+    """[..., H, W, B], of its `quantity`."""
     mask: Tensor
     """[..., H, W], True where a pixel can be used."""
     abundances: Tensor | None = None
@@ -60,6 +66,11 @@ class Scene:
     """Further arrays that stages wrote or that were asked for. Each is an attribute too."""
     declared: Mapping[str, Field] = field(default_factory=dict)
     """The axes and unit of each of those."""
+    quantity: str = "reflectance"
+    """What the cube holds: "reflectance", "I/F", "albedo", "Rrs", "radiance" or "counts"."""
+
+    def __post_init__(self) -> None:
+        checks.one_of("quantity", self.quantity, QUANTITIES)
 
     @classmethod
     def of(cls, arrays: Mapping[str, Tensor], declared: Mapping[str, Field], **more: Any) -> Self:
@@ -98,7 +109,27 @@ class Scene:
 
     def describe(self, name: str) -> Field:
         """The axes and unit of one of its arrays."""
+        if name == "cube" and self.quantity != "reflectance":
+            return dataclasses.replace(STANDARD[name], unit=self.quantity)
         return STANDARD.get(name) or self.declared[name]
+
+    def to_xarray(self) -> "xarray.Dataset":
+        """Its arrays and drawn values with named axes, sharing their memory. It needs xarray."""
+        import xarray
+
+        depth = self.cube.ndim - 3
+        lead = ("scene",) if depth == 1 else tuple(f"scene_{axis}" for axis in range(depth))
+        variables: dict[str, Any] = {}
+        for name, value in self.fields().items():
+            field = Field("drawn") if name in self.drawn else self.describe(name)
+            axes = (*lead, *field.axes)[len(lead) + len(field.axes) - value.ndim :]
+            units = {"units": field.unit} if field.unit else {}
+            variables[name] = axes, value.detach().cpu().numpy(), units
+        variables["cube"][2]["hsiforge_quantity"] = self.quantity
+        coordinates: dict[str, Any] = {"material": list(self.names)} if self.names else {}
+        if self.wavelengths is not None:
+            coordinates["wavelength"] = "band", self.wavelengths.cpu().numpy(), {"units": "nm"}
+        return xarray.Dataset(variables, coordinates)
 
     def replace(self, **changes: Any) -> Self:
         extra = {name: changes.pop(name) for name in self.extra if name in changes}
@@ -152,7 +183,7 @@ class Scene:
             {**scene.fields(), "wavelengths": scene.wavelengths} for scene in (self, other)
         )
         return (
-            self.names == other.names
+            (self.names, self.quantity) == (other.names, other.quantity)
             and mine.keys() == theirs.keys()
             and all(_same(mine[name], theirs[name]) for name in mine)
             and (self.variability is other.variability or self._varies_like(other))
@@ -208,6 +239,12 @@ def rows_of(name: str, rows: slice, height: int, own_height: int) -> slice:
             f"a row of {name} covers {factor}, so rows must begin and end at multiples of that"
         )
     return slice(top // factor, bottom // factor)
+
+
+def checked_quantity(quantity: str) -> str:
+    """From any letter case."""
+    spelt = {each.lower(): each for each in QUANTITIES}.get(str(quantity).lower(), quantity)
+    return checks.one_of("quantity", spelt, QUANTITIES)
 
 
 def default_names(materials: int) -> tuple[str, ...]:

@@ -2,10 +2,13 @@
 
 from hsiforge.io.export import write_scene
 from hsiforge.io.libraries import read_library
-from hsiforge.io.scenes import read_abundances, read_scene
+from hsiforge.io.scene_file import SceneFile
+from hsiforge.io.scenes import open_scene, read_abundances, read_scene
 from hsiforge.io.terrain import read_angles, read_elevation
 
 __all__ = [
+    "SceneFile",
+    "open_scene",
     "read_abundances",
     "read_angles",
     "read_elevation",

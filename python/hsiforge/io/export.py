@@ -15,6 +15,7 @@ from hsiforge.io import matlab
 from hsiforge.io.dictionary import hysupp_variables
 from hsiforge.io.image_writer import header_text, image_files, write_image
 from hsiforge.io.manifest import VARIABLE, Manifest, beside, is_image, manifest_file
+from hsiforge.io.stated import QUANTITY, quantity_of_endmembers
 from hsiforge.io.tables import write_csv
 from hsiforge.library import Library
 from hsiforge.version import __version__
@@ -74,6 +75,7 @@ def write_scene(
     names = scene.names or default_names(scene.materials or 0)
     wavelengths = None if manifest.wavelengths is None else np.array(manifest.wavelengths)
     labels: dict[str, Any] = {"hsiforge_version": __version__, VARIABLE: manifest.text(arrays)}
+    labels[QUANTITY] = scene.quantity
     labels |= {} if wavelengths is None else {"wavelengths": wavelengths}
     labels |= {} if dictionary is None else hysupp_variables(scene, dictionary, kind)
     files, earlier = scene_files(scene, path, format, pixel_endmembers), _earlier_files(main)
@@ -96,17 +98,23 @@ def write_scene(
 
 
 def write_spectra(
-    path: Path, spectra: Values, names: Sequence[str], wavelengths: Values | None
+    path: Path,
+    spectra: Values,
+    names: Sequence[str],
+    wavelengths: Values | None,
+    quantity: str = "reflectance",
 ) -> None:
     """An ENVI library (.sli) or a CSV file with a column for each spectrum."""
     if path.suffix == ".csv":
         places = range(spectra.shape[1]) if wavelengths is None else wavelengths.tolist()
-        header = ["band" if wavelengths is None else "wavelength (nm)", *names]
+        axis = "band" if wavelengths is None else "wavelength (nm)"
+        header = [axis if quantity == "reflectance" else f"{axis} of {quantity}", *names]
         write_csv(path, header, zip(places, *spectra.tolist(), strict=True))
         return
     from spectral.io import envi
 
     fields: dict[str, Any] = {"spectra names": [header_text(name) for name in names]}
+    fields[QUANTITY] = quantity
     if wavelengths is not None:
         fields |= {"wavelength": wavelengths.tolist(), "wavelength units": "Nanometers"}
     envi.SpectralLibrary(spectra, fields).save(str(path.with_suffix("")))
@@ -157,7 +165,9 @@ def _write_images(
                 dtype=np.float32 if np.can_cast(image.dtype, np.float32) else np.float64,
                 wavelengths=centres.get(layers),  # type: ignore[arg-type]
                 names={(): [name], ("material",): names}.get(layers),
+                quantity=manifest.quantity if name == "cube" else None,
                 stamp=manifest.stamp,
             )
     if "endmembers" in arrays:
-        write_spectra(_spectra_file(main), arrays["endmembers"], names, wavelengths)
+        quantity = quantity_of_endmembers(manifest.quantity or "reflectance", "albedos" in arrays)
+        write_spectra(_spectra_file(main), arrays["endmembers"], names, wavelengths, quantity)

@@ -1,21 +1,36 @@
-"""Writes images as .npy, GeoTIFF or ENVI, a block of rows at a time."""
+"""Writes images as .npy, GeoTIFF or ENVI, a block at a time."""
 
 import re
+import tempfile
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import google_crc32c
 import numpy as np
 
 from hsiforge.core import storage
-from hsiforge.core.arrays import Values
-from hsiforge.io.image_reader import STAMP, open_raster, quiet_about_maps
+from hsiforge.core.arrays import Values, spans_of
+from hsiforge.io.formats import envi, gdal
+from hsiforge.io.lazy import BLOCK_VALUES, Raw, Window
+from hsiforge.io.stated import QUANTITY, STAMP, Placement
 
-Write = Callable[[int, Values], object]  # the first row, and the rows [n, W, B]; in order
+Write = Callable[[Window, Values], object]  # a place and its values; from the top down
+_WriteRows = Callable[[int, Values], object]  # the first row, and the rows [n, W, B]; in order
 
 _DRIVERS = {".tif": "GTiff", ".tiff": "GTiff", ".img": "ENVI", ".dat": "ENVI"}
+
+
+class Description(NamedTuple):
+    """What an image states. A .npy file cannot."""
+
+    wavelengths: Values | None = None
+    widths: Values | None = None
+    names: Sequence[str] | None = None  # of its bands
+    placement: Placement | None = None
+    quantity: str | None = None
+    stamp: str | None = None
 
 
 def image_files(output: storage.PathLike) -> list[Path]:
@@ -32,70 +47,125 @@ def header_text(name: str) -> str:
 
 
 def write_image(target: Path, image: Values, dtype: Any = np.float32, **description: Any) -> None:
-    with writing_image(target, image.shape, dtype=dtype, **description) as write:
-        write(0, np.ascontiguousarray(image, dtype))
+    with writing_image(target, image.shape, Description(**description), dtype) as write:
+        write((slice(0, len(image)), slice(0, image.shape[1])), image)
 
 
 @contextmanager
 def writing_image(
-    target: Path,
-    shape: tuple[int, ...],
-    wavelengths: Values | None = None,
-    names: Sequence[str] | None = None,
-    placement: dict[str, Any] | None = None,
-    dtype: Any = np.float32,
-    stamp: str | None = None,
+    target: Path, shape: tuple[int, ...], description: Description, dtype: Any = np.float32
 ) -> Iterator[Write]:
-    """The image replaces `target` once it is whole. `names` are those of its bands."""
+    """The image replaces `target` once it is whole."""
     with storage.replacing_together(target.parent) as folder:
         path = folder / image_files(target)[0].name
-        if path.suffix.lower() == ".npy":
-            with path.open("wb") as file:
-                header = {"descr": np.dtype(dtype).str, "fortran_order": False, "shape": shape}
-                np.lib.format.write_array_header_1_0(file, header)
-                yield lambda top, block: file.write(block.data)
-            return
-        checksums: dict[tuple[int, int], int] = {}
+        rows = (
+            _npy(path, shape, dtype)
+            if path.suffix.lower() == ".npy"
+            else _raster(path, target, shape, description, dtype)
+        )
+        with rows as write_rows, _in_rows(write_rows, shape, dtype, folder) as write:
+            yield write
 
-        def write(top: int, block: Values) -> None:
-            checksums[rows := (top, top + len(block))] = _checksum(block)
-            image.write(np.moveaxis(block, -1, 0), window=(rows, (0, shape[1])))
 
-        with _naming_the_cause(target):
-            with _raster(path, shape, dtype, placement or {}) as image:
-                _describe(image, wavelengths, names, stamp)
-                yield write
-            for header_file in image_files(path)[1:]:
-                header_file.write_bytes(_tidied(header_file.read_bytes()))
-        if not _holds(path, checksums, wavelengths, names, stamp):
-            raise _unwritten(target)
+@contextmanager
+def _in_rows(
+    write_rows: _WriteRows, shape: tuple[int, ...], dtype: Any, folder: Path
+) -> Iterator[Write]:
+    """Blocks that are narrower than the image wait on the disk, since writing each where it belongs
+    would go through the whole file for each."""
+    waiting: list[tuple[Window, Raw]] = []
+    with tempfile.TemporaryFile(dir=folder) as file:
+
+        def write(place: Window, values: Values) -> None:
+            block = np.ascontiguousarray(values, dtype)
+            if block.shape[1] == shape[1]:
+                write_rows(place[0].start, block)
+                return
+            start = file.tell()
+            file.write(block.data)
+            waiting.append((place, Raw(file, dtype, block.shape, start)))
+
+        yield write
+        for span in (
+            spans_of(max(1, 16 * BLOCK_VALUES // (shape[1] * shape[2])), shape[0])
+            if waiting
+            else ()
+        ):
+            strip = np.empty((span.stop - span.start, *shape[1:]), dtype)
+            for (rows, columns), block in waiting:
+                if (top := max(span.start, rows.start)) < (bottom := min(span.stop, rows.stop)):
+                    part = block[(slice(top - rows.start, bottom - rows.start),)]
+                    strip[top - span.start : bottom - span.start, columns] = part
+            write_rows(span.start, strip)
+
+
+@contextmanager
+def _npy(path: Path, shape: tuple[int, ...], dtype: Any) -> Iterator[_WriteRows]:
+    with path.open("wb") as file:
+        header = {"descr": np.dtype(dtype).str, "fortran_order": False, "shape": shape}
+        np.lib.format.write_array_header_1_0(file, header)
+        yield lambda top, block: file.write(block.data)
+
+
+@contextmanager
+def _raster(
+    path: Path, target: Path, shape: tuple[int, ...], description: Description, dtype: Any
+) -> Iterator[_WriteRows]:
+    import rasterio
+
+    driver, checksums = _DRIVERS[path.suffix.lower()], dict[tuple[int, int], int]()
+    profile: dict[str, Any] = dict(zip(("height", "width", "count"), shape, strict=True))
+    profile |= {"interleave": "bil"} if driver == "ENVI" else {"bigtiff": "if_safer"}
+    profile |= description.placement or {}
+
+    def write(top: int, block: Values) -> None:
+        checksums[rows := (top, top + len(block))] = _checksum(block)
+        image.write(np.moveaxis(block, -1, 0), window=(rows, (0, shape[1])))
+
+    try:
+        with (
+            gdal.settings(),
+            rasterio.open(path, "w", driver, dtype=dtype, nodata=np.nan, **profile) as image,
+        ):
+            _describe(image, description)
+            yield write
+    except rasterio.RasterioIOError as error:
+        raise _unwritten(target, error.__cause__ or error) from None
+    path.with_name(f"{path.name}.aux.xml").unlink(missing_ok=True)
+    for header_file in image_files(path)[1:]:
+        header_file.write_bytes(_tidied(header_file.read_bytes()))
+    if not _holds(path, driver, checksums, description):
+        raise _unwritten(target)
 
 
 def _tidied(header: bytes) -> bytes:
     """GDAL describes an image by its temporary path, and cannot read its own lines when they are long."""
     header = re.sub(rb"(?s)description = \{.*?\}\n", b"", header, count=1)
     return re.sub(
-        rb"(?m)^wavelength = .*",
+        rb"(?m)^(wavelength|fwhm) = .*",
         lambda line: re.sub(rb"((?:[^,]*,){8}) ", rb"\1\n ", line[0]),
         header,
     )
 
 
 def _holds(
-    path: Path,
-    checksums: dict[tuple[int, int], int],
-    wavelengths: Values | None,
-    names: Sequence[str] | None,
-    stamp: str | None,
+    path: Path, driver: str, checksums: dict[tuple[int, int], int], wanted: Description
 ) -> bool:
     """GDAL writes the last of an image as it closes it, and does not tell if that fails."""
     try:
-        with _small_cache(), open_raster(path) as raster:
+        with ExitStack() as stack:
+            found = (
+                envi.cube(path, stack, None) if driver == "ENVI" else gdal.cube(path, stack, driver)
+            )
+            columns = found.image.everywhere[1]
             return (
-                raster.stamp == stamp
-                and (wavelengths is None or raster.wavelengths is not None)
-                and (names is None or all(raster.dataset.descriptions))
-                and all(_checksum(raster.stored(*rows)) == own for rows, own in checksums.items())
+                (found.stamp, found.quantity) == (wanted.stamp, wanted.quantity)
+                and (wanted.wavelengths is None or found.wavelengths is not None)
+                and (wanted.names is None or found.names is not None)
+                and all(
+                    _checksum(found.image.read(slice(*rows), columns)) == own
+                    for rows, own in checksums.items()
+                )
             )
     except ValueError:
         return False
@@ -111,55 +181,17 @@ def _unwritten(target: Path, detail: object = "") -> OSError:
     )
 
 
-@contextmanager
-def _naming_the_cause(target: Path) -> Iterator[None]:
-    import rasterio
-
-    try:
-        yield
-    except rasterio.RasterioIOError as error:
-        raise _unwritten(target, error.__cause__ or error) from None
-
-
-def _small_cache() -> Any:
-    """GDAL's would otherwise grow to a twentieth of the machine's memory."""
-    import rasterio
-
-    return rasterio.Env(GDAL_CACHEMAX=64 << 20)
-
-
-@contextmanager
-def _raster(
-    path: Path, shape: tuple[int, ...], dtype: Any, placement: dict[str, Any]
-) -> Iterator[Any]:
-    import rasterio
-
-    driver = _DRIVERS[path.suffix.lower()]
-    profile: dict[str, Any] = dict(zip(("height", "width", "count"), shape, strict=True))
-    profile |= {"interleave": "bil"} if driver == "ENVI" else {"bigtiff": "if_safer"}
-    with (
-        quiet_about_maps(),
-        _small_cache(),
-        rasterio.open(
-            path, "w", driver, dtype=dtype, nodata=np.nan, **profile, **placement
-        ) as image,
-    ):
-        yield image
-    path.with_name(f"{path.name}.aux.xml").unlink(missing_ok=True)
-
-
-def _describe(
-    image: Any, wavelengths: Values | None, names: Sequence[str] | None, stamp: str | None
-) -> None:
-    if stamp is not None:
-        image.update_tags(ns="ENVI", **{STAMP: stamp})
-    if wavelengths is not None:
-        texts = [f"{wavelength:.10g}" for wavelength in wavelengths]
-        units = {"wavelength_units": "Nanometers"}
-        image.update_tags(ns="ENVI", wavelength=f"{{{', '.join(texts)}}}", **units)
-        for band, text in enumerate(texts, 1):
-            image.update_tags(band, wavelength=text, **units)
-    if names is not None:
+def _describe(image: Any, description: Description) -> None:
+    tags = {STAMP: description.stamp, QUANTITY: description.quantity}
+    image.update_tags(ns="ENVI", **{key: text for key, text in tags.items() if text})
+    for key, listed in ("wavelength", description.wavelengths), ("fwhm", description.widths):
+        if listed is not None:
+            texts, units = [f"{each:.10g}" for each in listed], {"wavelength_units": "Nanometers"}
+            image.update_tags(ns="ENVI", **{key: f"{{{', '.join(texts)}}}"}, **units)
+            for band, text in enumerate(texts, 1):
+                image.update_tags(band, **{key: text}, **units)
+    if description.names is not None:
         image.descriptions = [
-            header_text(n) if image.driver == "ENVI" or not n.strip() else n for n in names
+            header_text(n) if image.driver == "ENVI" or not n.strip() else n
+            for n in description.names
         ]

@@ -2,42 +2,28 @@
 
 import logging
 import re
-import warnings
+from collections.abc import Mapping
 from pathlib import Path
-from typing import NamedTuple
 
 import numpy as np
 
 from hsiforge.core import checks, storage
 from hsiforge.core.arrays import ArrayLike, Values
-from hsiforge.core.scene import default_names
-from hsiforge.io.layouts import ENDMEMBERS, WAVELENGTHS, are_counts, material_axis
-from hsiforge.io.text import read_lines, read_table
-from hsiforge.io.variables import ARRAY_SUFFIXES, open_variables
-from hsiforge.io.wavelengths import given_wavelengths, in_nanometres, read_wavelengths
+from hsiforge.core.scene import checked_quantity, default_names
+from hsiforge.io import formats
+from hsiforge.io.scale import BRIGHTEST, given_scale, level_of, stated_scale
+from hsiforge.io.screening import USUAL_FILL, Screen
+from hsiforge.io.stated import Spectra, without_fill
+from hsiforge.io.wavelengths import given_wavelengths
 from hsiforge.library import Library
 
 _log = logging.getLogger("hsiforge")
 
-_TEXT_SUFFIXES = (".csv", ".tsv", ".txt", ".tab", ".asc")
 _MOST_PERCENT = 150.0
-_USGS_TITLE = re.compile(r"\s*\S+\s+Record=\s*\d+:\s*(.*)")
-_AXIS = re.compile(r"^\W*(wave|wl\b|wvl|lambda|λ|nm\b|[uµμ]m\b)", re.IGNORECASE)
-_COUNTER = re.compile(r"\W*(band|channel|index|)\W*", re.IGNORECASE)
-_NOT_A_SPECTRUM = re.compile(
-    r"\W*(sd|std|stdev|standard.?dev\w*|error|uncertainty|fwhm)\W*(\(.*)?", re.IGNORECASE
-)
-_PERCENT = re.compile(r"percent|[(\[]\s*%\s*[)\]]|\s%$", re.IGNORECASE)
-
-
-class _Stored(NamedTuple):
-    """As a file has them."""
-
-    spectra: Values  # [K, B]
-    names: tuple[str, ...] | None
-    wavelengths: Values | None
-    divisor: float | None = None
-    groups: tuple[str, ...] = ()
+_MOST_FRACTION = 1.25
+_DIVISOR = "give the divisor (--library-divisor)"
+_CLASS = re.compile(r"class(es)?|groups?|category|level.?1|material|kind", re.IGNORECASE)
+_NO_SPECTRA = re.compile(r"^\.|ancillary|_wavelengths_|_bandpass_|readme", re.IGNORECASE)
 
 
 def read_library(
@@ -45,197 +31,147 @@ def read_library(
     *,
     divisor: float | None = None,
     wavelengths: storage.PathLike | ArrayLike | None = None,
+    classes: str | None = None,
+    quantity: str | None = None,
+    variables: Mapping[str, str] | None = None,
 ) -> Library:
-    """The spectra in a file, as reflectance on nanometres, with NaN where there is no value.
+    """The spectra in a file or a folder of them, on nanometres, with NaN where there is no value.
 
-    That may be an ENVI library, a table in text (CSV, ECOSTRESS, RELAB, USGS), a MATLAB or NumPy
-    file, or a folder of text files. `divisor` and `wavelengths` settle what it does not state.
+    The options settle what a file does not state: the `divisor` that gives reflectance, the
+    `wavelengths`, the heading of the labels that are its `classes`, its `quantity`, and which of its
+    `variables` is the "spectra".
     """
-    if (folder := Path(path).expanduser()).is_dir():
-        return _merged(folder, divisor, wavelengths)
-    file = storage.existing_file(path)
-    suffix = file.suffix.lower()
-    read = (
-        _from_arrays
-        if suffix in ARRAY_SUFFIXES
-        else _from_envi
-        if suffix in (".sli", ".hdr")
-        else _from_text
-    )
-    stored = read(file)
-    spectra = np.array(stored.spectra, np.float64, order="C")
-    spectra[~(np.abs(spectra) < 1e30)] = np.nan
-    spectra /= checks.number(
-        "divisor", _divisor(file, spectra, stored) if divisor is None else divisor, 1e-30, 1e30
-    )
-    spectra[~(spectra > -1)] = np.nan  # fill values
-    centres = None
-    if wavelengths is not None:
-        centres = given_wavelengths(wavelengths, spectra.shape[1])
-    elif stored.wavelengths is not None:
-        centres = in_nanometres(stored.wavelengths, str(file))
-    return Library(stored.names or default_names(len(spectra)), spectra, centres, stored.groups)
-
-
-def _divisor(file: Path, spectra: Values, stored: _Stored) -> float:
-    # A dark spectrum in percent can stay below 2; one whose header says 10000 cannot.
-    if stored.divisor and (stored.divisor <= 100 or are_counts(spectra)):
-        return stored.divisor
-    if not are_counts(spectra):
-        return 1.0
-    if (largest := np.nanmax(spectra)) > _MOST_PERCENT:
-        raise ValueError(
-            f"the spectra in {file} reach {largest:g}; give the divisor that puts them on a 0 to 1 scale"
-        )
-    _log.warning("%s states no scale: reading it as percent. Set divisor to change that", file)
-    return 100.0
-
-
-def _from_arrays(path: Path) -> _Stored:
-    """Bands lie along the axis as long as the wavelengths, or else along the longer one."""
-    file = open_variables(path)
-    usual = ("spectra", "datalib", *ENDMEMBERS)
-    found = file.choose("spectra", usual, lambda a: a.ndim == 2 and material_axis(a) is None, None)
-    if found is None:
-        raise ValueError(f"{file.source} holds no spectra; it has {file.listing()}")
-    if any(found is each for each in file.named(["datalib"])):
-        # The USGS library of 1995 begins with columns of wavelengths, widths and channels.
-        names = file.names(found.shape[1])
-        return _Stored(found.T[3:], names and names[3:], found[:, 0])
-    listed = [np.ravel(each) for each in file.named([*WAVELENGTHS, "grid"])]
-    bands = len(listed[0]) if listed else max(found.shape)
-    if bands not in found.shape:
-        raise ValueError(f"{file.source} has {bands} wavelengths but spectra {list(found.shape)}")
-    spectra = found if found.shape[1] == bands else found.T
-    groups = [np.ravel(each) for each in file.named(["groups"]) if np.size(each) == len(spectra)]
-    labels = tuple(str(each).removesuffix(".0") for each in groups[0]) if groups else ()
-    return _Stored(spectra, file.names(len(spectra)), listed[0] if listed else None, groups=labels)
-
-
-def _from_envi(path: Path) -> _Stored:
-    from spectral.io import envi
-
-    stem = path.stem.lower().removesuffix(".sli")
-    beside = {file.name.lower(): file for file in path.parent.iterdir()}
-    header, data = (
-        next((beside[stem + end] for end in ends if stem + end in beside), None)
-        for ends in ((".hdr", ".sli.hdr"), (".sli", ".lib", ""))
-    )
-    if header is None or data is None:
-        raise ValueError(f"{path} needs both its .hdr and its .sli file beside each other")
-    try:
-        with warnings.catch_warnings():
-            warnings.simplefilter("ignore")  # about upper-case keys, which it reads anyway
-            fields = envi.read_envi_header(str(header))
-        layout = envi.gen_params(fields)
-        if layout.nbands != 1:
-            raise ValueError("it describes an image")
-        # Mapped here, because spectral's own reader passes over the header offset.
-        spectra = np.array(
-            np.memmap(data, layout.dtype, "r", layout.offset, (layout.nrows, layout.ncols)), float
-        )
-        spectra[spectra == float(fields.get("data ignore value", "nan"))] = np.nan
-        if "bbl" in fields:
-            spectra[:, np.array(fields["bbl"], float) == 0] = np.nan
-        centres = read_wavelengths(header) if "wavelength" in fields else None
-        titled = re.search(r"\*\s*(\d+)", " ".join(fields.get("z plot titles", ())))
-        divisor = float(fields.get("reflectance scale factor") or (titled[1] if titled else 0))
-        names = tuple(fields.get("spectra names", ()))
-        if len(names) not in (0, len(spectra)) or (
-            centres is not None and len(centres) != layout.ncols
-        ):
-            raise ValueError("its lists of names or wavelengths do not fit its size")
-    except (envi.EnviException, LookupError, ValueError) as error:
-        raise ValueError(f"{path} is not a whole ENVI spectral library: {error}") from None
-    return _Stored(spectra, names, centres, divisor if divisor != 1 else None)
-
-
-def _from_text(path: Path) -> _Stored:
-    lines = read_lines(path)
-    if lines and (title := _USGS_TITLE.fullmatch(lines[0])):
-        return _from_usgs(path, " ".join(title[1].split()), lines[1:])
-    above, headings, numbers, percent = read_table(path)
-    stated = {k.strip().lower(): v.strip() for k, _, v in (line.partition(":") for line in above)}
-    if "y units" in stated:  # ECOSTRESS, whose last line is no heading
-        headings = []
-    axis = next((at for at, heading in enumerate(headings) if _AXIS.search(heading)), 0)
-    if re.search(
-        r"wavenumber|cm\^?-1", stated.get("x units", "") + "".join(headings[axis : axis + 1]), re.I
-    ):
-        raise ValueError(f"{path} is on wavenumbers; give wavelengths in nanometres or micrometres")
-    others = [
-        at
-        for at, text in enumerate(headings)
-        if (_COUNTER if at < axis else _NOT_A_SPECTRUM).fullmatch(text)
+    given = {
+        checks.one_of("a key of variables", k, ["spectra"]): v for k, v in (variables or {}).items()
+    }
+    files = _files_in(folder) if (folder := Path(path).expanduser()).is_dir() else [folder]
+    stored = [formats.read_spectra(file, given.get("spectra")) for file in files]
+    values = [
+        without_fill(each.values.astype(np.float64, copy=False), USUAL_FILL) for each in stored
     ]
-    columns = [at for at in range(numbers.shape[1]) if at != axis and at not in others]
-    if (
-        path.suffix.lower() in (".tab", ".asc")
-        and numbers.shape[1] == 3
-        and not any(map(_AXIS.search, headings))
-    ):
-        columns, headings = [1], []  # RELAB's and the USGS's third column is the uncertainty
-    numbers = numbers[~(numbers[:, axis] < -1e30)]
-    centres: Values | None = numbers[:, axis]
-    if np.array_equal(np.diff(numbers[:, axis]), np.ones(len(numbers) - 1)) and numbers[
-        0, axis
-    ] in (0, 1):
-        centres = None  # the bands' numbers
-    elif not headings or not _AXIS.search(headings[axis]):
-        _check_ordered(path, numbers[:, axis])
-    if not columns:
-        raise ValueError(f"{path} has wavelengths but no spectrum")
-    labels = [headings[at] if headings else "" for at in columns]
-    percent = percent or any(map(_PERCENT.search, [stated.get("y units", ""), *labels]))
-    names = [
-        _PERCENT.sub("", label).strip(" ()") if _PERCENT.search(label) else label
-        for label in labels
+    kinds = {checked_quantity(quantity or each.quantity or "reflectance") for each in stored}
+    if len(kinds) > 1:
+        raise ValueError(f"{folder} mixes spectra of {' and '.join(sorted(kinds))}")
+    if divisor is not None:
+        divisors = [given_scale(divisor).divisor or 1.0] * len(files)
+    else:
+        divisors = _divisors(files, stored, values) if kinds != {"radiance"} else [1.0] * len(files)
+    centres = None if wavelengths is None else given_wavelengths(wavelengths)
+    parts = [
+        _library(file, each, own / by, centres, classes, next(iter(kinds)))
+        for file, each, own, by in zip(files, stored, values, divisors, strict=True)
     ]
-    if len(names) == 1 and (not names[0] or names[0].lower().startswith("refl")):
-        names = [" ".join(stated.get("name", "").split()) or path.name.partition(".")[0]]
-    filled = tuple(
-        name or other for name, other in zip(names, default_names(len(names)), strict=True)
-    )
-    return _Stored(numbers[:, columns].T, filled, centres, 100 if percent else None)
+    return _merged(folder, files, parts) if folder.is_dir() else parts[0]
 
 
-def _check_ordered(path: Path, values: Values) -> None:
-    """Sensors of several spectrometers step back here and there, but a spectrum does so all along."""
-    steps = np.sign(np.diff(values))
-    if np.nanmin(values) < 0.1 or abs(steps.sum()) < 0.9 * len(steps):
-        raise ValueError(
-            f"the first column of {path} is not wavelengths; head the one that is 'wavelength'"
-        )
-
-
-def _from_usgs(path: Path, name: str, lines: list[str]) -> _Stored:
-    """Version 7's text files hold values alone. Their wavelengths are in a file nearby."""
-    try:
-        values = np.array([float(line) for line in lines if line.strip()])
-    except ValueError as error:
-        raise ValueError(f"{path} is not a USGS spectrum: {error}") from None
-    folders = path.resolve().parents[:2]
-    files = (file for folder in folders for file in sorted(folder.glob("*Wavelengths*.txt")))
-    fitting = [listed for listed in map(read_wavelengths, files) if len(listed) == len(values)]
-    agreed = fitting and all(np.allclose(listed, fitting[0]) for listed in fitting)
-    return _Stored(values[None], (name,), fitting[0] if agreed else None)
-
-
-def _merged(
-    folder: Path, divisor: float | None, wavelengths: storage.PathLike | ArrayLike | None
-) -> Library:
-    """On all the files' wavelengths together, each spectrum interpolated within its own range."""
+def _files_in(folder: Path) -> list[Path]:
     files = [
         file
         for file in sorted(folder.iterdir())
-        if file.suffix.lower() in _TEXT_SUFFIXES
-        and not re.search(
-            r"^\.|ancillary|_wavelengths_|_bandpass_|readme", file.name, re.IGNORECASE
-        )
+        if formats.holds_only_spectra(file) and not _NO_SPECTRA.search(file.name)
     ]
     if not files:
-        raise ValueError(f"{folder} holds no spectra in text files")
-    parts = [read_library(file, divisor=divisor, wavelengths=wavelengths) for file in files]
+        raise ValueError(f"{folder} holds no spectra in text or field spectrometers' files")
+    return files
+
+
+def _divisors(files: list[Path], stored: list[Spectra], values: list[Values]) -> list[float]:
+    """Those that are stated, and one for all the files that state none."""
+    divisors: dict[Path, float] = {}
+    levels: dict[Path, float] = {}
+    for file, each, spectra in zip(files, stored, values, strict=True):
+        if each.divisor and 1 <= each.divisor <= 100 and (each.divisor > 1 or each.quantity):
+            divisors[file] = each.divisor  # a dark spectrum in percent stays below 1
+        elif each.divisor and (
+            found := stated_scale(each.divisor, spectra, str(file), "--library-divisor")
+        ):
+            divisors[file] = found.divisor or 1.0
+        else:
+            levels[file] = level_of(spectra)
+    shared = 1.0
+    if levels and levels[brightest := max(levels, key=levels.__getitem__)] > _MOST_FRACTION:
+        level, darkest = levels[brightest], min(levels, key=levels.__getitem__)
+        if level > _MOST_PERCENT:
+            raise ValueError(
+                f"the spectra in {brightest} are counts of about {level:.0f}; {_DIVISOR} that "
+                "puts them on a 0 to 1 scale"
+            )
+        if level <= BRIGHTEST:
+            raise ValueError(
+                f"the spectra in {brightest} reach {level:g}, bright for fractions and dark for "
+                f"percent; {_DIVISOR}"
+            )
+        if levels[darkest] <= 1:
+            raise ValueError(
+                f"{brightest} is in percent, but {darkest} may be in fractions; head the columns in "
+                f"percent with (%), or {_DIVISOR} of all"
+            )
+        _log.warning("%s states no scale: reading it as percent", brightest)
+        shared = 100.0
+    return [divisors.get(file, shared) for file in files]
+
+
+def _library(
+    file: Path,
+    stored: Spectra,
+    spectra: Values,
+    centres: Values | None,
+    classes: str | None,
+    quantity: str,
+) -> Library:
+    if not spectra.size:
+        raise ValueError(f"{file} holds no spectra")
+    if centres is not None and len(centres) != spectra.shape[1]:
+        raise ValueError(
+            f"there are {len(centres)} wavelengths but {file} has {spectra.shape[1]} bands"
+        )
+    centres = stored.wavelengths if centres is None else centres
+    if centres is not None and not (placed := ~np.isnan(centres)).all():
+        centres, spectra = centres[placed], spectra[:, placed]
+    if quantity != "radiance":
+        _mark_gaps(file, spectra)
+    names = default_names(len(spectra))
+    names = tuple(own or other for own, other in zip(stored.names or names, names, strict=True))
+    return Library(names, spectra, centres, _classes(file, stored, names, classes), quantity)
+
+
+def _mark_gaps(file: Path, spectra: Values) -> None:
+    """Makes NaN of fill, of wild values, and of bands that were set to 0 in every spectrum."""
+    if np.fmax.reduce(spectra, None) > BRIGHTEST or np.fmin.reduce(spectra, None) < -0.5:
+        wild = Screen.of(spectra, 1.0).wild(spectra) | (spectra <= -1)
+        if wild.any():
+            _log.warning("%d wild values of %s are left out", wild.sum(), file)
+        spectra[wild] = np.nan
+    zeroed = (
+        (spectra[0] == 0) & ~spectra.any(0)
+        if not spectra[0].all()
+        else np.zeros(spectra.shape[1], bool)
+    )
+    if len(spectra) == 1:  # which may be black at a place, though not at two neighbouring ones
+        zeroed &= np.r_[False, zeroed[:-1]] | np.r_[zeroed[1:], False]
+    if not zeroed.all():
+        spectra[:, zeroed] = np.nan
+
+
+def _classes(
+    file: Path, stored: Spectra, names: tuple[str, ...], given: str | None
+) -> tuple[str, ...]:
+    """The labels under that heading or a usual one; or the names, if many are alike."""
+    for heading, labels in stored.labels.items():
+        if (
+            heading.rstrip(":").casefold() == given.casefold()
+            if given
+            else _CLASS.fullmatch(heading)
+        ):
+            return tuple(label or name for label, name in zip(labels, names, strict=True))
+    if given:
+        listing = ", ".join(repr(heading.rstrip(":")) for heading in stored.labels) or "none"
+        raise ValueError(f"{file} has no labels headed {given!r}; it has {listing}")
+    return names if 1 < len(set(names)) <= 0.75 * len(names) else ()
+
+
+def _merged(folder: Path, files: list[Path], parts: list[Library]) -> Library:
+    """On all the files' wavelengths together, each spectrum interpolated within its own range."""
     grids = [part.wavelengths for part in parts if part.wavelengths is not None]
     if len(grids) < len(parts):
         lacking = next(
@@ -253,4 +189,6 @@ def _merged(
         for part, own in zip(parts, grids, strict=True)
         for spectrum in part.spectra
     ]
-    return Library(names, np.array(spectra), grid)
+    labelled = any(part.groups for part in parts)
+    groups = tuple(label for part in parts for label in part.groups or part.names if labelled)
+    return Library(names, np.array(spectra), grid, groups, parts[0].quantity)

@@ -11,8 +11,8 @@ import numpy as np
 
 from hsiforge.core.arrays import Values
 from hsiforge.core.fields import PIXEL_ENDMEMBERS, Field, stored_fields
-from hsiforge.core.scene import Scene
-from hsiforge.io.image_reader import STAMP
+from hsiforge.core.scene import Scene, checked_quantity
+from hsiforge.io.stated import STAMP
 
 FORMAT, FORMAT_VERSION = "hsiforge export", 1
 VARIABLE = STAMP  # holds it in a single file, and its stamp in an image
@@ -29,6 +29,7 @@ class Manifest:
     varies: bool  # whether the per-pixel endmembers are more than the endmembers times the scale
     stamp: str  # follows from the values, and ties the files of one export together
     values: Mapping[str, Any]  # of the fields that no other file holds exactly
+    quantity: str | None = None
 
     @classmethod
     def of(cls, scene: Scene, arrays: Mapping[str, Values], held: list[str]) -> "Manifest":
@@ -44,6 +45,7 @@ class Manifest:
             scene.variability is not None,
             f"{stamp:08x}",
             {name: np.where(np.isnan(arrays[name]), None, arrays[name]).tolist() for name in held},  # type: ignore[call-overload]
+            scene.quantity,
         )
 
     def text(self, arrays: Mapping[str, Values]) -> str:
@@ -52,7 +54,9 @@ class Manifest:
             | {"shape": self.shapes[name], "dtype": _dtype(field, arrays[name])}
             for name, field in self.fields.items()
         }
-        rest = {key: value for key, value in vars(self).items() if key not in ("fields", "shapes")}
+        fields["cube"]["quantity"] = self.quantity
+        placed = "fields", "shapes", "quantity"
+        rest = {key: value for key, value in vars(self).items() if key not in placed}
         return json.dumps(
             {"format": FORMAT, "format_version": FORMAT_VERSION, "fields": fields, **rest}
         )
@@ -67,7 +71,9 @@ class Manifest:
             ):
                 fields = whole.pop("fields")
                 shapes = {name: list(map(int, each["shape"])) for name, each in fields.items()}
-                return cls(stored_fields(fields), shapes, **whole)
+                stated = fields["cube"].get("quantity")
+                quantity = stated and checked_quantity(stated)
+                return cls(stored_fields(fields), shapes, **whole, quantity=quantity)
         except (ValueError, LookupError, TypeError, AttributeError, RecursionError) as error:
             raise ValueError(f"the description in {source} is damaged: {error!r}") from None
         raise ValueError(f"{source} has export format {version}; upgrade hsiforge")

@@ -9,7 +9,9 @@ from typing import Any
 import numpy as np
 
 from hsiforge.core.arrays import Values
+from hsiforge.io.lazy import whole
 from hsiforge.io.manifest import Manifest
+from hsiforge.io.pixel_order import as_image
 
 _log = logging.getLogger("hsiforge")
 
@@ -47,18 +49,21 @@ def arrays_in(variables: Mapping[str, Any], manifest: Manifest) -> dict[str, Any
         if key.startswith(_OTHER) or key == "mask"
     }
     shape = manifest.shapes["cube"]
-    if np.size(variables.get("Y")) != math.prod(shape):  # type: ignore[arg-type]
+    cube: Any = variables.get("Y")
+    if math.prod(np.shape(cube)) != math.prod(shape):
         return {}
+    if np.shape(cube) != (shape[2], shape[0] * shape[1]):  # MATLAB drops axes of one
+        cube = np.reshape(_held(cube), (shape[2], -1))
+    order = "column" if "lines" in variables else "row"
+    found["cube"] = as_image(cube, 1, (shape[0], shape[1]), order, "the export")
     if "lines" in variables:
         truth = {"abundances": variables.get("S_GT"), "endmembers": variables.get("GT")}
-        found["cube"] = np.reshape(variables["Y"], shape[::-1]).T
     else:
         truth = {
-            name: np.transpose(variables[key])
+            name: np.transpose(_held(variables[key]))
             for name, key in (("abundances", "A"), ("endmembers", "E"))
             if key in variables
         }
-        found["cube"] = np.transpose(variables["Y"])
         exact, clipped = found.get("endmembers"), truth.get("endmembers")
         if exact is not None and clipped is not None and np.array_equal(exact.clip(min=0), clipped):
             del truth["endmembers"]  # unless they were edited since
@@ -76,6 +81,10 @@ def write(path: Path, variables: dict[str, Any]) -> None:
         raise ValueError("an array is over the 2 GB that a MATLAB file holds; use envi or npz")
     doubles = {name: value.astype(np.float64) for name, value in floats.items()}
     savemat(path, variables | doubles, appendmat=False)
+
+
+def _held(value: Any) -> Any:
+    return whole(value) if hasattr(value, "dtype") else value
 
 
 def _others(arrays: Mapping[str, Values]) -> dict[str, Values]:

@@ -1,274 +1,278 @@
-"""Reads a real scene and its reference truth."""
+"""Reads a real scene and its reference truth: the one place that interprets what readers give."""
 
 import logging
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import ExitStack, contextmanager
+from dataclasses import replace
+from typing import Any
 
 import numpy as np
 import torch
 from torch import Tensor
 
-from hsiforge import runtime
 from hsiforge.core import checks, storage
 from hsiforge.core.arrays import ArrayLike, Values
-from hsiforge.core.scene import Scene
-from hsiforge.io import pixel_order
-from hsiforge.io.exported import exported_scene, is_export, left_out
-from hsiforge.io.layouts import BRIGHTEST, Variables, are_counts, without_fill
-from hsiforge.io.variables import ARRAY_SUFFIXES, open_variables
-from hsiforge.io.wavelengths import given_wavelengths, in_nanometres
+from hsiforge.core.scene import Scene, checked_quantity
+from hsiforge.io import band_axis, formats, pixel_order, screening, selection
+from hsiforge.io.exported import exported, held, left_out
+from hsiforge.io.layouts import Variables
+from hsiforge.io.lazy import check_size, size_of
+from hsiforge.io.scale import BRIGHTEST, Scale, fitted_divisor, given_scale, level_of, stated_scale
+from hsiforge.io.scene_file import SceneFile
+from hsiforge.io.stated import Cube
+from hsiforge.io.truth import Truth, maps_in, truth_in
+from hsiforge.io.wavelengths import given_wavelengths
 
 _log = logging.getLogger("hsiforge")
 
-_USUAL_DIVISORS = (100, 255, 1000, 2000, 4095, 5000, 10_000, 20_000, 32_767, 65_535)
+_MOST_VALUES = 2**36
+_MOST_BANDS = 2**16
 _PARTS = ("cube", "abundances", "endmembers")
 
 
-@runtime.isolated
 def read_scene(
-    path: storage.PathLike,
+    path: storage.PathLike, truth: storage.PathLike | None = None, **options: Any
+) -> Scene:
+    """A float32 scene from a file, with truth from it or from `truth`. The options are those of
+    `open_scene`, which reads nothing until it is asked to."""
+    with open_scene(path, truth, most_values=checks.MAX_VALUES, **options) as file:
+        return file.read()
+
+
+@contextmanager
+def open_scene(
+    path: storage.PathLike | Scene,
     truth: storage.PathLike | None = None,
     *,
+    window: str | Sequence[Any] | None = None,
+    wavelength_range: str | Sequence[float] | None = None,
+    drop_bands: str | Iterable[int] | None = None,
+    nodata: float | None = None,
+    divisor: float | None = None,
+    quantity: str | None = None,
+    wavelengths: storage.PathLike | ArrayLike | None = None,
     size: int | Sequence[int] | None = None,
     order: str | None = None,
-    divisor: float | None = None,
-    wavelengths: storage.PathLike | ArrayLike | None = None,
     names: Sequence[str] | None = None,
     variables: Mapping[str, str] | None = None,
-) -> Scene:
-    """A float32 scene from a MATLAB, NumPy, ENVI or GeoTIFF file, with truth from it or `truth`.
+    most_values: int = _MOST_VALUES,
+) -> Iterator[SceneFile]:
+    """A file's scene, to read whole, thinned or in blocks while the context lasts.
 
-    The options settle what a file leaves open: the image's `size`; whether flat pixels go by "row"
-    or by "column" (`order`); the `divisor` that turns values into reflectance; `wavelengths`, as
-    numbers, an ENVI header or a text file; the materials' `names`; and which `variables` are the
-    "cube", "abundances" and "endmembers".
+    Three options choose a part: a `window` of rows and columns, a `wavelength_range` in nanometres,
+    and bands to drop, counted from 0. The others settle what a file leaves open: its value for
+    `nodata`; the `divisor` that turns values into reflectance; which `quantity` they are;
+    `wavelengths`, as numbers, an ENVI header or a text file; the image's `size`; whether flat pixels
+    go by "row" or by "column" (`order`); the materials' `names`; and which `variables` are the
+    "cube", "abundances" and "endmembers". A window of over `most_values` is refused at once.
     """
     given = {
         checks.one_of("a key of variables", k, _PARTS): v for k, v in (variables or {}).items()
     }
-    main = _open(path)
-    own = exported_scene(main)
-    if (
-        own is None
-        or truth
-        or given
-        or order
-        or divisor not in (None, 1)
-        or (size and checks.size(size) != own.mask.shape)
-    ):
-        other = main if truth is None else _open(truth)
-        stated = 1.0 if divisor is None and is_export(main) else divisor
-        scene = _interpreted(main, other, given, size, order, stated, wavelengths)
-        if own is not None and own.mask.shape == scene.mask.shape:
-            scene = scene.replace(mask=scene.mask & own.mask)
-        if is_export(main) or is_export(other):
-            scene = scene.replace(variability=left_out(f"{main.source}, read with these options,"))
-    elif wavelengths is None:
-        scene = own
-    else:
-        scene = own.replace(wavelengths=_wavelengths(wavelengths, own.cube.shape[-1]))
-    if names is None:
-        return scene
-    if isinstance(names, str) or len(names) != scene.materials:
-        raise ValueError(
-            f"names must list the scene's {scene.materials or 0} materials, not {names!r}"
+    sides = None if size is None else checks.size(size)
+    order = None if order is None else checks.one_of("order", order, pixel_order.ORDERS)
+    centres = None if wavelengths is None else given_wavelengths(wavelengths)
+    with ExitStack() as stack:
+        main: Variables | Cube
+        own: tuple[Cube, Truth] | None
+        if isinstance(path, Scene):
+            own = held(path, "the scene")
+            format, main = formats.IN_MEMORY, own[0]
+        else:
+            format, main = formats.open_cube(path, stack, given.get("cube"))
+            own = exported(main, stack)
+        other = main
+        if truth is not None or (isinstance(main, Cube) and given.keys() - {"cube"}):
+            _, other = formats.open_cube(truth or main.source, stack, given.get("abundances"))
+        if "endmembers" in given and isinstance(other, Cube):
+            raise ValueError(f"{other.source} is an image, which holds no endmembers")
+        is_as_written = own and not (given or order) and sides in (None, own[0].image.shape[:2])
+        cube = (
+            own[0] if own and is_as_written else _cube_in(main, other, given, sides, order, centres)
         )
-    return scene.replace(names=tuple(names))
+        cube = _with_options(cube, nodata, centres, quantity)
+        height, width, bands = cube.image.shape
+        checks.integer(f"the number of bands of {cube.source}", bands, 1, _MOST_BANDS)
+        part = selection.window_in(window, height, width)
+        unwanted = selection.listed_bands(drop_bands, cube.wavelengths, bands)
+        chosen = selection.in_range(wavelength_range, cube.wavelengths, bands) & ~unwanted
 
+        check_size(cube.source, cube.image.shape, _MOST_VALUES)
+        check_size(cube.source, (*size_of(part), int(chosen.sum())), most_values)
 
-def _interpreted(
-    main: Variables,
-    other: Variables,
-    given: Mapping[str, str],
-    size: int | Sequence[int] | None,
-    order: str | None,
-    divisor: float | None,
-    wavelengths: object,
-) -> Scene:
-    """The cube of `main` and the truth of `other`, from what their variables suggest."""
-    stated = checks.size(size) if size is not None else main.size() or other.size()
+        survey = screening.surveyed(screening.with_usual_fill(cube), unwanted)
+        scale = _scale(cube, survey.live, divisor)
+        if not cube.is_exact and cube.is_spectral:
+            is_ratio = cube.quantity != "radiance" or divisor is not None
+            survey = screening.screened(survey, scale.divisor if is_ratio else None)
+        if not chosen[survey.bands].any():
+            raise ValueError(f"none of the chosen bands of {cube.source} holds data")
 
-    cube = main.cube(given.get("cube"))
-    known = other.abundances(None, given.get("abundances"))
-    stated = stated or (known.shape[:2] if known is not None and known.ndim == 3 else None)
-    pixels = math.prod(stated) if stated else None if known is None else len(known)
-    if _has_bands_first(cube, pixels, main):
-        cube = np.moveaxis(cube, 0, -1)
-    if cube.ndim == 2:
-        cube = _unflatten(cube, main, stated, order)
-    cube = without_fill(cube)
-
-    abundances, pixels = known, math.prod(cube.shape[:2])
-    if known is not None and math.prod(known.shape[:-1]) != pixels:
-        abundances = other.abundances(pixels, given.get("abundances"))
-    if abundances is not None:
-        abundances = _on_simplex(_aligned(abundances, cube, other, order))
-    materials = None if abundances is None else abundances.shape[-1]
-    endmembers = other.endmembers(materials, cube.shape[-1], given.get("endmembers"))
-    if endmembers is not None and abundances is not None and materials == cube.shape[-1]:
-        endmembers = pixel_order.best_oriented(cube, abundances, endmembers)
-    if other is not main and abundances is None and endmembers is None:
-        raise ValueError(
-            f"{other.source} holds no truth for a cube {list(cube.shape)}; it has {other.listing()}"
+        if own and is_as_written and truth is None:
+            known = _rescaled(own[1], scale, cube.source)
+        else:
+            known = (
+                Truth()
+                if other is main and isinstance(main, Cube)
+                else truth_in(other, cube, survey, given, order)
+            )
+            if truth is not None and known.materials is None:
+                listing = other.listing() if isinstance(other, Variables) else "an image"
+                raise ValueError(
+                    f"{other.source} holds no truth for a cube {list(cube.image.shape)}; it has {listing}"
+                )
+            known = _with_exports_mask(known, own, cube, other)
+        if scale.divisor is None:
+            scale = _fitted(cube, survey, known)
+        _name_what_is_guessed(cube, survey)
+        yield SceneFile(
+            format,
+            cube,
+            survey,
+            _named(known, names),
+            part,
+            chosen,
+            scale,
+            _quantity(cube, scale, divisor, quantity),
         )
-
-    centres = _wavelengths(wavelengths, cube.shape[-1], main, other)
-    # A band with no data anywhere would otherwise mask every pixel.
-    if (measured := np.isfinite(cube).any((0, 1))).any() and not measured.all():
-        _log.warning(
-            "%d bands of %s hold no data; they are dropped", (~measured).sum(), main.source
-        )
-        cube = cube[..., measured]
-        endmembers = None if endmembers is None else endmembers[:, measured]
-        centres = None if centres is None else centres[torch.from_numpy(measured)]
-
-    if divisor is None:
-        divisor = _divisor(cube, abundances, endmembers, main)
-    cube /= checks.number("divisor", divisor, 1e-30, 1e30)
-    if endmembers is not None:
-        materials = len(endmembers)
-        endmembers = endmembers / divisor if np.nanmax(endmembers) > BRIGHTEST else endmembers
-
-    usable = np.isfinite(cube).all(-1)
-    if abundances is not None:
-        usable &= np.isfinite(abundances).all(-1)
-    for stored in main.named(["mask"]):  # others' masks may mean the opposite
-        if np.shape(stored) == usable.shape and np.isin(stored, (0, 1)).all() and is_export(main):
-            usable &= stored != 0
-    return Scene(
-        cube=_tensor(cube),
-        mask=torch.from_numpy(usable),
-        abundances=None if abundances is None else _tensor(abundances),
-        endmembers=None if endmembers is None else _tensor(endmembers),
-        wavelengths=centres,
-        names=other.names(materials or 0),
-    )
 
 
 def read_abundances(
     path: storage.PathLike, size: Sequence[int] | None = None, order: str | None = None
 ) -> Tensor:
     """The float32 maps [H, W, R] of a file of truth, which need not hold a cube."""
-    file = _open(path)
-    maps = file.abundances(None, None)
-    if maps is None:
-        raise ValueError(f"{file.source} holds no abundances; it has {file.listing()}")
-    if maps.ndim == 2:
-        maps = _unflatten(maps, file, checks.size(size) if size else file.size(), order)
-    return _tensor(_on_simplex(maps))
+    order = None if order is None else checks.one_of("order", order, pixel_order.ORDERS)
+    with ExitStack() as stack:
+        _, file = formats.open_cube(path, stack)
+        if isinstance(file, Variables):
+            file.has_options, file.given_size = False, checks.size(size) if size else None
+        if not (readings := maps_in(file, None, order, None, True)[1]):
+            raise ValueError(f"{file.source} holds no abundances or class map")
+        check_size(file.source, readings[0].shape)
+        return torch.from_numpy(readings[0].gather())
 
 
-def _open(path: storage.PathLike) -> Variables:
-    return open_variables(storage.existing_file(path))
-
-
-def _tensor(values: Values) -> Tensor:
-    return torch.from_numpy(np.ascontiguousarray(values, np.float32))
-
-
-def _has_bands_first(cube: Values, pixels: int | None, file: Variables) -> bool:
-    """Unless something says otherwise, images end in bands and lists are longer in pixels."""
-    shape = cube.shape
-    if pixels in (math.prod(shape[:-1]), math.prod(shape[1:])):
-        return pixels != math.prod(shape[:-1]) or (shape[0] == shape[-1] and len(shape) == 2)
-    first, last = (file.wavelengths(bands) is not None for bands in (shape[0], shape[-1]))
-    if first != last or not file.source.lower().endswith(ARRAY_SUFFIXES):
-        return first and not last
-    if len(shape) == 2:
-        return bool(shape[0] < shape[1])
-    if shape[0] == shape[1] or not pixel_order.has_spectra_first(cube):
-        return False
-    if shape[1] != shape[2]:
-        raise ValueError(
-            f"the values of {file.source} {list(shape)} suggest that its bands come first; give "
-            "size=(height, width) (--size HEIGHTxWIDTH) to settle it"
-        )
-    _log.warning(
-        "%s %s is read as [bands, height, width], as its shape and values suggest. Set size to change that",
-        file.source,
-        list(shape),
-    )
-    return True
-
-
-def _usual_order(file: Variables, order: str | None) -> pixel_order.Order:
-    if order is None:
-        return "C" if file.is_row_major() else "F"
-    return pixel_order.ORDERS[checks.one_of("order", order, pixel_order.ORDERS)]
-
-
-def _unflatten(
-    flat: Values, file: Variables, size: tuple[int, int] | None, order: str | None
-) -> Values:
-    size = size or pixel_order.square_size(flat, file.source)
-    usual = _usual_order(file, order)
-    chosen = usual if order else pixel_order.smoother_order(flat, size, usual)
-    return pixel_order.as_image(flat, size, chosen, file.source)
-
-
-def _aligned(abundances: Values, cube: Values, file: Variables, order: str | None) -> Values:
-    """The abundances as an image, pixel for pixel with the cube."""
-    size = cube.shape[0], cube.shape[1]
-    if abundances.ndim == 3:
-        readings = [
-            maps for maps in (abundances, abundances.swapaxes(0, 1)) if maps.shape[:2] == size
-        ]
-        if not readings:
-            raise ValueError(
-                f"the abundances {list(abundances.shape)} in {file.source} do not fit a cube {list(cube.shape)}"
-            )
+def _cube_in(
+    main: Variables | Cube,
+    other: Variables | Cube,
+    given: Mapping[str, str],
+    size: tuple[int, int] | None,
+    order: str | None,
+    centres: Values | None,
+) -> Cube:
+    """With its axes settled, and with the wavelengths of either file."""
+    if isinstance(main, Cube) and main.bands_first is None:
+        cube = main
     else:
-        usual = _usual_order(file, order)
-        orders: list[pixel_order.Order] = [usual, "C" if usual == "F" else "F"]
-        readings = [pixel_order.as_image(abundances, size, each, file.source) for each in orders]
-    return pixel_order.best_explaining(cube, readings)
+        files = [file for file in (main, other) if isinstance(file, Variables)]
+        size = size or next(filter(None, (file.size() for file in files)), None)
+        of_truth = _pixels_of(other, given.get("abundances")) if files or other is not main else ()
+        if size is None and len(of_truth) == 2:
+            size = of_truth[0], of_truth[1]
+        pixels = math.prod(size or of_truth) if size or of_truth else None
+        cube = main if isinstance(main, Cube) else main.cube(given.get("cube"), size, order, pixels)
+        check_size(cube.source, cube.image.shape, _MOST_VALUES)
+        cube = band_axis.settled(cube, size, pixels, None if centres is None else len(centres))
+    for file in main, other:
+        if cube.wavelengths is None and isinstance(file, Variables):
+            cube = cube.stating(wavelengths=file.wavelengths(cube.image.shape[2]))
+    return cube
 
 
-def _on_simplex(abundances: Values) -> Values:
-    """Mends sums that rounding moved, and makes NaN of pixels with no truth, such as all zeros."""
-    sums = abundances.sum(-1, keepdims=True, dtype=np.float64)
-    labelled = (np.abs(sums - 1) < 0.02) & (abundances > -0.02).all(-1, keepdims=True)
-    if not labelled.all():
-        _log.warning(
-            "%d pixels' abundances are off the simplex; they are masked", (~labelled).sum()
+def _pixels_of(file: Variables | Cube, given: str | None) -> tuple[int, ...]:
+    """The shape of its truth's pixels, if that is plain."""
+    if isinstance(file, Cube):
+        return file.image.shape[:2]
+    try:
+        array, axis = file.abundances(None, given) or (np.zeros(0), 0)
+    except ValueError:  # said again, and better, once the cube is known
+        return ()
+    return array.shape[:axis] + array.shape[axis + 1 :]
+
+
+def _with_options(
+    cube: Cube, nodata: float | None, listed: Values | None, quantity: str | None
+) -> Cube:
+    if nodata is not None and not math.isnan(nodata):
+        cube = cube.stating(fill=(checks.number("nodata", nodata),))
+    if quantity is not None:
+        cube = cube.stating(quantity=checked_quantity(quantity))
+    if listed is None:
+        return cube
+    centres = np.full(cube.image.shape[2], np.nan)
+    if (own := cube.bands_listed(len(listed))) is None:
+        raise ValueError(
+            f"there are {len(listed)} wavelengths but the data have {len(centres)} bands"
         )
-    kept = np.where(labelled, np.maximum(abundances, 0), np.nan)
-    return kept / kept.sum(-1, keepdims=True)
+    centres[own] = listed
+    return replace(cube, wavelengths=centres, widths=None)
 
 
-def _divisor(
-    cube: Values, abundances: Values | None, endmembers: Values | None, file: Variables
-) -> float:
-    if not are_counts(cube):
-        return 1.0
-    if stated := file.number("maxvalue"):
-        return stated
-    divisor, reason = float(np.nanmax(cube)), "its largest value"
-    # Endmembers that all peak at 1 were normalised, and say nothing of the scale.
-    if (
-        abundances is not None
-        and endmembers is not None
-        and endmembers.max() <= BRIGHTEST
-        and not np.allclose(endmembers.max(1), 1)
-    ):
-        model = abundances @ endmembers.sum(1)
-        ratio = np.nansum(model * cube.sum(-1)) / np.nansum(
-            model * model * np.isfinite(cube).all(-1)
-        )
-        nearest = min(_USUAL_DIVISORS, key=lambda usual: abs(usual - ratio))
-        divisor = nearest if abs(ratio / nearest - 1) < 0.1 else float(ratio)
-        reason = "which fits its endmembers"
+def _scale(cube: Cube, spectra: Values, divisor: float | None) -> Scale:
+    if divisor is not None:
+        return given_scale(divisor, cube.gain)
+    if cube.is_exact or not cube.is_spectral or cube.quantity == "radiance":
+        return Scale(1.0, "as its values are kept as they are")
+    found = stated_scale(cube.divisor, spectra, cube.source, "--divisor")
+    return found or Scale(None, "its largest value, as it states no scale")
+
+
+def _fitted(cube: Cube, survey: screening.Survey, truth: Truth) -> Scale:
+    """Of counts, by their truth's endmembers if those are reflectance."""
+    divisor, spectra, maps = None, truth.arrays.get("endmembers"), truth.maps.get("abundances")
+    if spectra is not None and level_of(spectra) <= BRIGHTEST:
+        shares = None if maps is None else maps.pixels_in(survey.windows)
+        divisor = fitted_divisor(survey.spectra, spectra[:, survey.bands], shares)
+    if divisor is None:
+        return Scale(None, "its largest value, as it states no scale")
     _log.warning(
-        "%s states no scale: dividing by %g, %s. Set divisor to change that",
-        file.source,
-        divisor,
-        reason,
+        "%s states no scale: dividing by %g, which fits its endmembers", cube.source, divisor
     )
-    return divisor
+    return Scale(divisor, "which fits its endmembers")
 
 
-def _wavelengths(given: object, bands: int, *files: Variables) -> Tensor | None:
-    if given is not None:
-        return torch.tensor(given_wavelengths(given, bands))
-    found = [(listed, f.source) for f in files if (listed := f.wavelengths(bands)) is not None]
-    return torch.tensor(in_nanometres(*found[0])) if found else None
+def _quantity(cube: Cube, scale: Scale, divisor: float | None, given: str | None) -> str:
+    if scale.divisor is None or (not cube.is_spectral and given is None):
+        return "counts"
+    is_converted = divisor is not None and given is None and cube.quantity in ("radiance", "counts")
+    return "reflectance" if is_converted else cube.quantity or "reflectance"
+
+
+def _rescaled(truth: Truth, scale: Scale, source: str) -> Truth:
+    """An export's. Of a cube that is divided, only the usual truth stays true."""
+    if scale.divisor == 1:
+        return truth
+    kept = truth.only("abundances", "endmembers", "mask")
+    return replace(kept, variability=left_out(f"{source}, read with these options,"))
+
+
+def _with_exports_mask(
+    truth: Truth, own: tuple[Cube, Truth] | None, cube: Cube, other: Variables | Cube
+) -> Truth:
+    """Other programs' masks may mean the opposite."""
+    if own and own[0].image.shape[:2] == cube.image.shape[:2] and "mask" in own[1].maps:
+        maps = {**truth.maps, "mask": own[1].maps["mask"]}
+        truth = replace(truth, maps=maps, layers={"mask": ()})
+    if cube.is_exact or (other.is_export if isinstance(other, Variables) else other.stamp):
+        truth = replace(truth, variability=left_out(f"{cube.source}, read with these options,"))
+    return truth
+
+
+def _named(truth: Truth, names: Sequence[str] | None) -> Truth:
+    if names is None:
+        return truth
+    if isinstance(names, str) or len(names) != truth.materials:
+        raise ValueError(
+            f"names must list the scene's {truth.materials or 0} materials, not {names!r}"
+        )
+    return replace(truth, names=tuple(names))
+
+
+def _name_what_is_guessed(cube: Cube, survey: screening.Survey) -> None:
+    for note in cube.notes:
+        _log.warning("%s", note)
+    for fault, bands in survey.dropped.items():
+        if fault.startswith("with"):
+            listed = selection.in_words(bands, cube.wavelengths)
+            _log.warning("dropping the bands of %s %s: %s", cube.source, fault, listed)

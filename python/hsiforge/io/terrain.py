@@ -2,20 +2,38 @@
 
 import logging
 import math
-from collections.abc import Sequence
+import re
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import ExitStack, suppress
+from pathlib import Path
 
 import numpy as np
 
-from hsiforge.core import storage
+from hsiforge.core import checks, storage
 from hsiforge.core.arrays import Values
 from hsiforge.hapke.parameters import Geometry
-from hsiforge.io.image_reader import Raster, open_raster
-from hsiforge.io.layouts import without_fill
-from hsiforge.io.variables import ARRAY_SUFFIXES, open_variables
+from hsiforge.io import formats
+from hsiforge.io.layouts import Variables, last_name
+from hsiforge.io.lazy import Array, Image
+from hsiforge.io.screening import USUAL_FILL
+from hsiforge.io.stated import Cube, Placement, without_fill
 
 _log = logging.getLogger("hsiforge")
 
-_CRISM_BANDS = (5, 6, 2)  # incidence and emergence on the terrain, and the phase angle
+_THIRDS = ("azimuth", "phase")
+# Besides our own names, CRISM's for the angles on the terrain, and M3's, AVIRIS's and EMIT's.
+_LAYERS = {
+    "incidence": r"incidence|ina at surface.*",
+    "emergence": r"emergence|ema at surface.*",
+    "azimuth": r"azimuth",
+    "phase": r"(solar )?phase\b.*",
+    "sun zenith": r"to.sun zenith.*",
+    "sun azimuth": r"to.sun az.*",
+    "view zenith": r"to.(inst|m3|sensor) zenith.*",
+    "view azimuth": r"to.(inst|m3|sensor) az.*",
+    "slope": r"(facet )?slope( \(.*)?",
+    "aspect": r"(facet )?aspect( \(.*)?",
+}
 
 
 def read_elevation(
@@ -26,26 +44,35 @@ def read_elevation(
     A georeferenced image has its spacing, and heights in metres. Any other needs `spacing`, in the
     unit of its heights.
     """
-    file, found = storage.existing_file(path), None
-    if file.suffix.lower() in ARRAY_SUFFIXES:
-        variables = open_variables(file)
-        heights = variables.choose(
-            "elevation", ("elevation", "dem", "z"), lambda a: a.ndim == 2, None
-        )
-        if heights is None:
-            raise ValueError(f"{file} holds no elevation map; it has {variables.listing()}")
-    else:
-        with open_raster(file) as raster:
-            if raster.shape[2] != 1:
-                raise ValueError(f"{file} has {raster.shape[2]} bands; an elevation model has one")
-            heights, found = raster.read()[..., 0], _spacing_in_metres(raster)
-    if spacing is not None:
-        found = np.broadcast_to(np.asarray(spacing, np.float64), (len(heights), 2)).copy()
-    if found is None:
-        raise ValueError(
-            f"{file} does not say how far apart its pixels are; give spacing, in the unit of its heights"
-        )
-    return without_fill(heights).astype(np.float32), found
+    with ExitStack() as stack:
+        _, file = formats.open_cube(path, stack)
+        if isinstance(file, Variables):
+            file.has_options = False
+            array = file.choose(
+                "elevation", ("elevation", "dem", "z"), lambda a: len(a.shape) == 2, None
+            )
+            if array is None:
+                raise ValueError(f"{file.source} holds no elevation map; it has {file.listing()}")
+            file = Cube((file.path,), Image.of(array))
+        if file.image.shape[2] != 1:
+            raise ValueError(
+                f"{file.source} has {file.image.shape[2]} bands; an elevation model has one"
+            )
+        # Of the usual fill, only that of signed integers: an ocean floor may lie at -9999 m too.
+        image = file.stating(fill=(-32768.0, -32767.0, -99999.0)).values()
+        heights = image.gather()[..., 0].astype(np.float32, copy=False)
+        if not (heights == -9999).any() or not ((heights > -9999) & (heights < -9900)).any():
+            heights[heights == -9999] = np.nan
+        if spacing is not None:
+            return heights, np.broadcast_to(
+                np.asarray(spacing, np.float64), (len(heights), 2)
+            ).copy()
+        if (found := _spacing_in_metres(file.placement(), *heights.shape)) is None:
+            raise ValueError(
+                f"{file.source} does not say how far apart its pixels are; give spacing, in the unit "
+                "of its heights"
+            )
+        return heights, found
 
 
 def read_angles(
@@ -54,55 +81,136 @@ def read_angles(
     """Maps of incidence, emergence and azimuth in degrees, NaN for no data.
 
     A MATLAB or NumPy file names them "incidence", "emergence" and "azimuth" or "phase". In an image
-    they are `bands`, counted from 0, and `third` says which of those two the last is; a CRISM
-    geometry record and an image with those band names need neither.
+    they are `bands`, counted from 0, and `third` says which of those two the last is; an image with
+    those band names, and CRISM's and M3's geometry, need neither.
     """
-    file = storage.existing_file(path)
-    named: dict[str, Values]
-    if file.suffix.lower() in ARRAY_SUFFIXES:
-        named = {name.lower(): array for name, array in open_variables(file).arrays.items()}
+    with ExitStack() as stack:
+        image, _ = open_angles(path, stack, bands, third)
+        return Geometry(*np.moveaxis(image.gather(), -1, 0).copy())
+
+
+def open_angles(
+    path: storage.PathLike, stack: ExitStack, bands: Sequence[int] | None, third: str | None
+) -> tuple[Image, tuple[Path, ...]]:
+    """Those maps as three layers, and the files that they stay in."""
+    third = None if third is None else checks.one_of("third", third, _THIRDS)
+    _, file = formats.open_cube(path, stack)
+    if isinstance(file, Cube) and file.names is None:
+        with suppress(ValueError):  # M3's label describes its radiance first
+            file = formats.open_cube(path, stack, "OBS_IMAGE")[1]
+    if isinstance(file, Variables):
+        image, names = _stacked(file)
     else:
-        with open_raster(file) as raster:
-            layers = list(np.moveaxis(raster.read(), -1, 0))
-            named = {
-                str(name).strip().lower(): a
-                for name, a in zip(raster.dataset.descriptions, layers, strict=True)
-            }
-            if "CRISM-6-DDR" in raster.dataset.tags().get("DATA_SET_ID", ""):
-                bands, third = bands or _CRISM_BANDS, third or "phase"
-        if third is not None:
-            bands = bands or (0, 1, 2)
-            if len(bands) != 3 or not all(0 <= band < len(layers) for band in bands):
-                raise ValueError(
-                    f"bands must be three of the {len(layers)} in {file}, counted from 0"
-                )
-            named = dict(
-                zip(("incidence", "emergence", third), (layers[b] for b in bands), strict=True)
+        image, names = file.stating(fill=USUAL_FILL).values(), list(file.names or ())
+    places = {
+        key: at
+        for key, pattern in _LAYERS.items()
+        for at, name in enumerate(names)
+        if re.fullmatch(pattern, name.strip().lower())
+    }
+    if isinstance(file, Cube) and (bands or (third and not places)):
+        bands, last = bands or (0, 1, 2), third or ("phase" if "phase" in places else "")
+        if len(bands) != 3 or not all(0 <= band < image.shape[2] for band in bands):
+            raise ValueError(
+                f"bands must be three of the {image.shape[2]} in {file.source}, counted from 0"
             )
-    last = "azimuth" if "azimuth" in named and third != "phase" else "phase"
-    if not {"incidence", "emergence", last} <= named.keys():
-        raise ValueError(
-            f"{file} has no maps named incidence, emergence and azimuth or phase; for an image, say "
-            "which bands they are and whether the third is the azimuth or the phase"
+        places = dict(zip(("incidence", "emergence", last), bands, strict=True))
+    angles = image.through(_conversion(places, third, file.source), 3, np.float32)
+    sample = image.pixels_in(next(image.spread(4096)))[:, list(places.values())]
+    if not (np.abs(sample) > 2 * math.pi).any():
+        _log.warning(
+            "all angles in %s are below 6.3: they are read as degrees, not radians", file.source
         )
-    maps = [
-        without_fill(named[name]).astype(np.float32) for name in ("incidence", "emergence", last)
-    ]
-    if maps[0].ndim != 2 or len({each.shape for each in maps}) > 1:
-        raise ValueError(f"the angles in {file} must be maps of one size")
-    if all(np.all(~(np.abs(each) > 2 * math.pi)) for each in maps):
-        _log.warning("all angles in %s are below 6.3: they are read as degrees, not radians", file)
-    return Geometry(*maps) if last == "azimuth" else Geometry.from_phase(*maps)
+    return angles, file.files if isinstance(file, Cube) else (file.path,)
 
 
-def _spacing_in_metres(raster: Raster) -> Values | None:
-    crs, grid = raster.dataset.crs, raster.dataset.transform
-    if not crs or not (crs.is_geographic or crs.is_projected):
+def _stacked(file: Variables) -> tuple[Image, list[str]]:
+    wanted = ("incidence", "emergence", *_THIRDS)
+    arrays: dict[str, Array] = {
+        last_name(n): a for n, a in file.arrays.items() if last_name(n) in wanted
+    }
+    if len(shapes := {array.shape for array in arrays.values()}) > 1 or any(
+        len(each) != 2 for each in shapes
+    ):
+        raise ValueError(f"the angles in {file.source} must be maps of one size")
+    first = Image.of(next(iter(arrays.values()), np.zeros((1, 1))))
+
+    def read(rows: slice, columns: slice) -> Values:
+        return without_fill(
+            np.stack([each[rows, columns] for each in arrays.values()], -1), USUAL_FILL
+        )
+
+    return Image((*first.shape[:2], len(arrays)), np.dtype(np.float32), read, first.grain), list(
+        arrays
+    )
+
+
+def _conversion(
+    places: Mapping[str, int], third: str | None, source: str
+) -> Callable[[Values], Values]:
+    """From the file's layers to incidence, emergence and azimuth."""
+    last = "azimuth" if "azimuth" in places and third != "phase" else "phase"
+    on_facets = list(_LAYERS)[3:]
+    if not ({"incidence", "emergence", last} <= places.keys() or set(on_facets) <= places.keys()):
+        raise ValueError(
+            f"{source} has no maps named incidence, emergence and azimuth or phase; for an image, say "
+            "which bands they are (--angle-bands) and whether the third is the azimuth or the phase "
+            "(--third)"
+        )
+
+    def converted(values: Values) -> Values:
+        maps = {key: values[..., at].astype(np.float32) for key, at in places.items()}
+        for name, side in ("incidence", "sun"), ("emergence", "view"):
+            if name not in maps:
+                zenith, slope = np.radians(maps[f"{side} zenith"]), np.radians(maps["slope"])
+                facing = np.cos(np.radians(maps[f"{side} azimuth"] - maps["aspect"]))
+                cosine = np.cos(zenith) * np.cos(slope) + np.sin(zenith) * np.sin(slope) * facing
+                maps[name] = np.degrees(np.arccos(cosine.clip(-1, 1)))
+        three = maps["incidence"], maps["emergence"], maps[last]
+        return np.stack(
+            three if last == "azimuth" else list(Geometry.from_phase(*three).values()), -1
+        )
+
+    return converted
+
+
+def _spacing_in_metres(placement: Placement, height: int, width: int) -> Values | None:
+    """On the ground, down the middle of the map, which a projection may stretch."""
+    from rasterio import warp
+    from rasterio.crs import CRS
+
+    crs, grid = placement.get("crs"), placement.get("transform")
+    if not crs or grid is None or not (crs.is_geographic or crs.is_projected):
         return None
-    steps = np.tile([math.hypot(grid.b, grid.e), math.hypot(grid.a, grid.d)], (raster.shape[0], 1))
-    if crs.is_projected:
-        return steps * crs.linear_units_factor[1]
     radius = float(crs.to_wkt().partition("SPHEROID[")[2].partition('",')[2].split(",")[0])
-    latitudes = grid.f + grid.e * (np.arange(raster.shape[0]) + 0.5)
-    steps[:, 1] *= np.cos(np.radians(latitudes))
-    return np.radians(steps) * radius
+    steps = np.tile([math.hypot(grid.b, grid.e), math.hypot(grid.a, grid.d)], (height, 1))
+    rows = np.arange(height) + 0.5
+    if crs.is_geographic:
+        steps[:, 1] *= np.cos(np.radians(grid.f + grid.e * rows))
+        return np.radians(steps) * radius
+    steps *= crs.linear_units_factor[1]
+    # Each row's middle, and the points half a pixel above, below, left and right of it.
+    down, across = rows + np.c_[[-0.5, 0.5, 0, 0]], width / 2 + np.c_[[0, 0, -0.5, 0.5]]
+    xs, ys = grid.a * across + grid.b * down + grid.c, grid.d * across + grid.e * down + grid.f
+    wkt = crs.to_wkt()
+    body = (
+        CRS.from_wkt(wkt[wkt.index("GEOGCS[") : wkt.index(",PROJECTION[")])
+        if ",PROJECTION[" in wkt
+        else None
+    )
+    if body is None:
+        return steps
+    with formats.gdal.settings():
+        longitudes, latitudes = np.radians(warp.transform(crs, body, xs.ravel(), ys.ravel()))
+    points = np.stack(
+        [
+            np.cos(latitudes) * np.cos(longitudes),
+            np.cos(latitudes) * np.sin(longitudes),
+            np.sin(latitudes),
+        ]
+    ).reshape(3, 2, 2, height)
+    ground = 2 * radius * np.arcsin(np.linalg.norm(points[:, :, 0] - points[:, :, 1], axis=0).T / 2)
+    # Within a percent, the map's own spacing is nearer the truth than a sphere's.
+    return (
+        steps if not np.isfinite(ground).all() or np.allclose(ground, steps, rtol=0.01) else ground
+    )

@@ -1,81 +1,66 @@
 """Band centres from an ENVI header or a list in a text file."""
 
 import os
-import re
-import warnings
 
 import numpy as np
 
 from hsiforge.core import storage
 from hsiforge.core.arrays import Values, as_tensor
-
-_LONGEST_IN_MICROMETRES = 50
-_RARE_UNITS = {
-    "angstroms": 0.1,
-    "millimeters": 1e6,
-    "mm": 1e6,
-    "centimeters": 1e7,
-    "cm": 1e7,
-    "meters": 1e9,
-    "m": 1e9,
-}
+from hsiforge.io.formats.cells import Cells
+from hsiforge.io.formats.envi_header import Header
+from hsiforge.io.formats.tables import AXIS, check_thousands
+from hsiforge.io.units import in_nanometres, unit_in
 
 
-def in_nanometres(wavelengths: Values, source: str, unit: str = "") -> Values:
-    """No sensor has all its bands below 50 nm, so such values are micrometres, whichever of those two
-    a header says. ENVI's rarer units are taken at their word."""
-    values = np.asarray(wavelengths, dtype=np.float64)
-    if values.ndim != 1 or not values.size or not (np.isfinite(values) & (values > 0)).all():
-        raise ValueError(f"the wavelengths of {source} must be a list of positive numbers")
-    if factor := _RARE_UNITS.get(unit.strip().lower()):
-        return values * factor
-    return values * 1000 if values.max() < _LONGEST_IN_MICROMETRES else values
-
-
-def given_wavelengths(given: object, bands: int) -> Values:
+def given_wavelengths(given: object) -> Values:
     """In nanometres, from numbers or from a file of them."""
     if isinstance(given, str | os.PathLike):
-        values = read_wavelengths(given)
-    else:
-        values = in_nanometres(as_tensor("wavelengths", given).cpu().numpy(), "the scene")
-    if len(values) != bands:
-        raise ValueError(f"there are {len(values)} wavelengths but the data have {bands} bands")
-    return values
+        return read_wavelengths(given)
+    return _checked(as_tensor("wavelengths", given).cpu().numpy(), "", "the scene")
 
 
 def read_wavelengths(path: storage.PathLike) -> Values:
-    """In nanometres. A text file holds one row or one column of numbers, under any title lines."""
+    """In nanometres. A text file holds one row or one column of numbers under any title lines, or a
+    table with a column headed as wavelengths."""
     file = storage.existing_file(path)
     if file.suffix.lower() == ".hdr":
-        from spectral.io import envi
+        header = Header.read(file)
+        if (listed := header.numbers("wavelength")) is None:
+            raise ValueError(f"{file} is not an ENVI header with a list of wavelengths")
+        return _checked(listed, header.text("wavelength units"), file)
+    cells = Cells.read(file)
+    block = cells.block()
+    numbers = cells.numbers(block)
+    above = [cells.row(at) for at in range(max(0, block.first - 2), block.first)]
+    filled = np.flatnonzero(~np.isnan(numbers).all(0))
+    if len(numbers) == 1 or len(filled) == 1:
+        if block.stop < len(cells.lines) and len(numbers) == 1:
+            raise cells.fault(cells.lines[block.stop], block)
+        listed, heading = numbers[:, filled].ravel(), " ".join(above[-1] if above else ())
+    else:
+        # Its heading, and any unit below that.
+        rows = [
+            row
+            for row in above
+            if len(row) == block.width and (sum(map(bool, row)) > 1 or row is above[-1])
+        ]
+        headings = [" ".join(row[at] for row in rows) for at in block.columns]
+        if (
+            at := next((n for n, text in enumerate(headings) if AXIS.search(text)), None)
+        ) is None or sum(map(bool, headings)) < 2:
+            raise ValueError(
+                f"{file} has several columns, or decimal commas; give the wavelengths alone, with "
+                "decimal points, or head their column 'wavelength'"
+            )
+        listed, heading = numbers[:, at], headings[at]
+    check_thousands(file, listed)
+    return _checked(listed, unit_in(heading), file)
 
-        try:
-            with warnings.catch_warnings():
-                warnings.simplefilter("ignore")  # about upper-case keys, which it reads anyway
-                fields = envi.read_envi_header(str(file))
-            listed = np.array([float(value) for value in fields["wavelength"] if value])
-            return in_nanometres(listed, str(file), fields.get("wavelength units", ""))
-        except (envi.EnviException, KeyError, ValueError):
-            raise ValueError(f"{file} is not an ENVI header with a list of wavelengths") from None
-    try:
-        lines = file.read_text(encoding="utf-8-sig").splitlines()
-    except UnicodeError:
-        raise ValueError(f"{file} is not UTF-8 text; save it as that") from None
-    rows: list[list[float]] = []
-    for number, line in enumerate(lines, 1):
-        cells = re.findall(r"[^\s,;\"']+", line.partition("#")[0])
-        try:
-            rows += [[float(cell) for cell in cells]] if cells else []
-        except ValueError:
-            if rows:
-                raise ValueError(f"line {number} of {file} is not a number: {line!r}") from None
-    if not rows:
+
+def _checked(values: Values, unit: str, source: object) -> Values:
+    centres = in_nanometres(values, unit)[0] if values.ndim == 1 else None
+    if centres is None or np.isnan(centres).any():
         raise ValueError(
-            f"{file} has no line of numbers alone; give the wavelengths and nothing else"
+            f"the wavelengths of {source} must all be positive lengths, and not the bands' numbers"
         )
-    if len(rows) > 1 and max(map(len, rows)) > 1:
-        raise ValueError(
-            f"{file} has several columns, or decimal commas; give the wavelengths alone, with "
-            "decimal points"
-        )
-    return in_nanometres(np.ravel(rows), str(file))
+    return centres

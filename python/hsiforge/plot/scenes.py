@@ -93,4 +93,4 @@ def _draw_spectra(axes: Axes, scene: Scene, names: tuple[str, ...]) -> None:
         )
     thin = "pixels" if scene.abundances is None else "each material's purest pixels"
     title = thin if scene.endmembers is None else f"endmembers (thick) and {thin} (thin)"
-    axes.set(xlabel=label, ylabel="reflectance", title=title)
+    axes.set(xlabel=label, ylabel=scene.quantity, title=title)

@@ -19,7 +19,7 @@ from hsiforge.recipe import ranges
 from hsiforge.recipe.assembly import assembled, with_noise_fused
 from hsiforge.recipe.defaults import with_learned_defaults
 from hsiforge.recipe.executor import Execution, Fields
-from hsiforge.recipe.settings import is_preset, overridden, plain, read, without_paths
+from hsiforge.recipe.settings import is_preset, overridden, plain, quantity_of, read, without_paths
 from hsiforge.stages.plan import VARIABILITY, Plan
 from hsiforge.stages.sources import Sources
 from hsiforge.stages.stage import Stage, is_built_in
@@ -186,7 +186,11 @@ class Recipe:
             {name: made.pop(name) for name in self._ranges},
             made.pop(VARIABILITY.name, None),
         )
-        labels = {"names": self.names, "wavelengths": self.wavelengths}
+        labels = {
+            "names": self.names,
+            "wavelengths": self.wavelengths,
+            "quantity": quantity_of(self._tables),
+        }
         return Scene.of(made, self._fields, **labels, drawn=drawn, variability=variability)
 
     @runtime.isolated

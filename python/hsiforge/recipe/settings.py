@@ -87,3 +87,9 @@ def without_paths(settings: Mapping[str, Any]) -> dict[str, Any]:
         else table
         for name, table in settings.items()
     }
+
+
+def quantity_of(settings: Mapping[str, Any]) -> str:
+    """What the cubes of a recipe with those settings hold."""
+    mixing = settings.get("mixing")
+    return "I/F" if isinstance(mixing, Mapping) and mixing.get("radiance_factor") else "reflectance"

@@ -63,6 +63,7 @@ class Task:
         if self.given_library is None:
             return unmix.bundles(scene.cube, self.materials, self.seed, scene.mask)
         library = on_bands(self.given_library, scene.wavelengths)
+        library.check_comparable(scene.quantity, "the scene")
         return torch.tensor(library.spectra, device=scene.cube.device), library.groups
 
 
