@@ -159,7 +159,7 @@ def test_a_mosaic_has_whole_tiles_with_data_and_every_class(tmp_path):
     with hf.io.open_scene(envi_file(tmp_path / "a", cube), tmp_path / "labels.npy") as file:
         assert mosaic(file, 120_000) == file.read()
         tiles = mosaic(file, 15_000)
-    assert 5000 < tiles.mask.sum() and tiles.mask.numel() <= 15_000
+    assert tiles.mask.sum() > 5000 and tiles.mask.numel() <= 15_000
     assert tiles.abundances[tiles.mask][:, 1].sum() == 4
     places = (tiles.cube[..., :2] * 500).round()
     assert (places.diff(dim=0)[tiles.mask[1:] & tiles.mask[:-1]] == torch.tensor([1, 0])).all()
