@@ -1,4 +1,5 @@
 import math
+from collections.abc import Callable
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
@@ -60,24 +61,19 @@ def unmix(
         raise ValueError(
             f"with --endmembers the method is {known} or a function that takes `library`, not {name}"
         )
-    with reading.opened(
-        hf.open_archive(source)[scene] if options.is_archive(source) else path
-    ) as file:
+    held = hf.open_archive(source)[scene] if options.is_archive(source) else path
+    with reading.opened(held) as file:
         folder = output or Path(f"{path.stem}-unmixed")
-        maps, spectra, picture = (
-            folder / each
-            for each in (f"abundances{file.format.maps}", "endmembers.csv", "unmixed.png")
-        )
+        maps = folder / f"abundances{file.format.maps}"
+        spectra, picture = folder / "endmembers.csv", folder / "unmixed.png"
+        outputs = [*image_writer.image_files(maps), spectra, picture]
         inputs = [*file.inputs, *options.with_headers(endmembers)]
-        options.refuse_existing(
-            [*image_writer.image_files(maps), spectra, picture], overwrite, inputs
-        )
+        options.refuse_existing(outputs, overwrite, inputs)
         names = file.truth.names if unmixer.first is None and unmixer.knows_truth else None
         file = file.without_noisy_bands()
         if library is not None:
-            file, library = file.with_library(
-                library, needs_scale=not name.lower().startswith("scls")
-            )
+            ignores_scale = name.lower().startswith("scls")
+            file, library = file.with_library(library, needs_scale=not ignores_scale)
             names = tuple(dict.fromkeys(library.groups)) or library.names
         count = file.truth.materials if library is None else len(names or ())
         if (count := count if materials is None else materials) is None:
@@ -87,40 +83,24 @@ def unmix(
         storage.check_writable(picture)
 
         window = _sample(file, unmixer, name, count if library is None else len(library.names))
-        real = file.read(window)
-        # A class map leaves pixels unlabelled that can be unmixed all the same.
-        seen = (
-            real.replace(mask=real.cube.sum(-1).isfinite())
-            if file.truth.kind == "classes"
-            else real
-        )
+        real = seen = file.read(window)
+        if file.truth.kind == "classes":  # whose unlabelled pixels can be unmixed all the same
+            seen = real.replace(mask=real.cube.sum(-1).isfinite())
         task = methods.Task(seen.to(device), count, seed or 0, library)
-        if is_sampled := window[0].step > 1:
-            print(
-                f"taking one in {window[0].step} rows and columns for the endmembers, picture and scores"
-            )
+        if is_sampled := (step := window[0].step) > 1:
+            print(f"taking one in {step} rows and columns for the endmembers, picture and scores")
         in_steps = is_sampled or (library is not None and unmixer.first is None)
         given = _spectra_to_solve_for(unmixer, task) if in_steps else ()
         found = unmixer.solved(task.scene, *given) if in_steps else unmixer(task)
         result, order, score = _scored(real, found, names)
+
+        def solve(part: "Scene") -> Any:
+            return unmixer.solved(part.to(device), *given).abundances[..., order]
+
         with storage.replacing_together(folder) as partial:
-            description = image_writer.Description(names=result.names, placement=file.placement)
-            with image_writer.writing_image(
-                partial / maps.name, (*file.shape[:2], len(order)), description
-            ) as write:
-                if is_sampled:
-                    _solve_in_blocks(
-                        file, write, lambda part: unmixer.solved(part.to(device), *given), order
-                    )
-                else:
-                    write(
-                        (slice(0, file.shape[0]), slice(0, file.shape[1])),
-                        result.abundances.numpy(),
-                    )
-            own = result.endmembers.numpy()
-            export.write_spectra(
-                partial / spectra.name, own, result.names, file.wavelengths, file.quantity
-            )
+            _write_maps(partial / maps.name, file, result, solve if is_sampled else None)
+            described = result.names, file.wavelengths, file.quantity
+            export.write_spectra(partial / spectra.name, result.endmembers.numpy(), *described)
             _draw(result, f"{path.name}, unmixed by {name}", partial / picture.name)
     print(f"wrote {maps}, {spectra} and {picture}")
     options.print_table(["score", name], (row for row in score.items() if not math.isnan(row[1])))
@@ -190,13 +170,24 @@ def _scored(
     )
 
 
-def _solve_in_blocks(file: "SceneFile", write: Any, solve: Any, order: list[int]) -> None:
+def _write_maps(
+    path: Path, file: "SceneFile", result: Any, solve: Callable[["Scene"], Any] | None
+) -> None:
+    """The result's own, or if that is of a sample, what `solve` gives for each block."""
     from hsiforge.core.progress import progress_bar
+    from hsiforge.io.image_writer import Description, write_image, writing_image
 
-    done, bands = 0, file.shape[2]
-    with progress_bar("Unmixing", math.prod(file.shape[:2]), True) as show:
-        for place, part in file.blocks(_BLOCK_VALUES * bands // max(bands, len(order))):
-            write(place, solve(part).abundances[..., order].cpu().numpy())
+    described: dict[str, Any] = {"names": result.names, "placement": file.placement}
+    if solve is None:
+        write_image(path, result.abundances.numpy(), **described)
+        return
+    (*size, bands), count, done = file.shape, len(result.names), 0
+    with (
+        writing_image(path, (*size, count), Description(**described)) as write,
+        progress_bar("Unmixing", math.prod(size), True) as show,
+    ):
+        for place, part in file.blocks(_BLOCK_VALUES * bands // max(bands, count)):
+            write(place, solve(part).cpu().numpy())
             show(done := done + part.mask.numel())
 
 

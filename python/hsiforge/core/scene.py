@@ -26,6 +26,7 @@ if TYPE_CHECKING:
 
 # "reflectance" is the reflectance factor. "counts" are on no known scale.
 QUANTITIES = ("reflectance", "I/F", "albedo", "Rrs", "radiance", "counts")
+QUANTITY = "hsiforge_quantity"  # the key that states it in a file
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -125,7 +126,7 @@ class Scene:
             axes = (*lead, *field.axes)[len(lead) + len(field.axes) - value.ndim :]
             units = {"units": field.unit} if field.unit else {}
             variables[name] = axes, value.detach().cpu().numpy(), units
-        variables["cube"][2]["hsiforge_quantity"] = self.quantity
+        variables["cube"][2][QUANTITY] = self.quantity
         coordinates: dict[str, Any] = {"material": list(self.names)} if self.names else {}
         if self.wavelengths is not None:
             coordinates["wavelength"] = "band", self.wavelengths.cpu().numpy(), {"units": "nm"}

@@ -10,12 +10,12 @@ import numpy as np
 from hsiforge.core import checks, storage
 from hsiforge.core.arrays import Values
 from hsiforge.core.fields import PIXEL_ENDMEMBERS, STANDARD, Field
-from hsiforge.core.scene import Scene, default_names
+from hsiforge.core.scene import QUANTITY, Scene, default_names
 from hsiforge.io import matlab
 from hsiforge.io.dictionary import hysupp_variables
 from hsiforge.io.image_writer import header_text, image_files, write_image
 from hsiforge.io.manifest import VARIABLE, Manifest, beside, is_image, manifest_file
-from hsiforge.io.stated import QUANTITY, quantity_of_endmembers
+from hsiforge.io.stated import quantity_of_endmembers
 from hsiforge.io.tables import write_csv
 from hsiforge.library import Library
 from hsiforge.version import __version__

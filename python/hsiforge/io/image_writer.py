@@ -12,9 +12,10 @@ import numpy as np
 
 from hsiforge.core import storage
 from hsiforge.core.arrays import Values, spans_of
+from hsiforge.core.scene import QUANTITY
 from hsiforge.io.formats import envi, gdal
 from hsiforge.io.lazy import BLOCK_VALUES, Raw, Window
-from hsiforge.io.stated import QUANTITY, STAMP, Placement
+from hsiforge.io.stated import STAMP, Placement
 
 Write = Callable[[Window, Values], object]  # a place and its values; from the top down
 _WriteRows = Callable[[int, Values], object]  # the first row, and the rows [n, W, B]; in order

@@ -10,10 +10,10 @@ import numpy as np
 
 from hsiforge.core import checks
 from hsiforge.core.arrays import Values
-from hsiforge.core.scene import QUANTITIES
+from hsiforge.core.scene import QUANTITIES, QUANTITY
 from hsiforge.io import pixel_order
 from hsiforge.io.lazy import Array, Image, whole
-from hsiforge.io.stated import QUANTITY, STAMP, Cube, without_fill
+from hsiforge.io.stated import STAMP, Cube, without_fill
 from hsiforge.io.units import in_nanometres
 
 CUBE = ("y", "v", "cube", "data", "x", "hsi", "img", "image")

@@ -88,9 +88,10 @@ def open_scene(
         if "endmembers" in given and isinstance(other, Cube):
             raise ValueError(f"{other.source} is an image, which holds no endmembers")
         is_as_written = own and not (given or order) and sides in (None, own[0].image.shape[:2])
-        cube = (
-            own[0] if own and is_as_written else _cube_in(main, other, given, sides, order, centres)
-        )
+        if own and is_as_written:
+            cube = own[0]
+        else:
+            cube = _cube_in(main, other, given, sides, order, centres)
         cube = _with_options(cube, nodata, centres, quantity)
         height, width, bands = cube.image.shape
         checks.integer(f"the number of bands of {cube.source}", bands, 1, _MOST_BANDS)
@@ -112,30 +113,19 @@ def open_scene(
         if own and is_as_written and truth is None:
             known = _rescaled(own[1], scale, cube.source)
         else:
-            known = (
-                Truth()
-                if other is main and isinstance(main, Cube)
-                else truth_in(other, cube, survey, given, order)
-            )
+            is_image_alone = other is main and isinstance(main, Cube)
+            known = Truth() if is_image_alone else truth_in(other, cube, survey, given, order)
             if truth is not None and known.materials is None:
                 listing = other.listing() if isinstance(other, Variables) else "an image"
                 raise ValueError(
-                    f"{other.source} holds no truth for a cube {list(cube.image.shape)}; it has {listing}"
+                    f"{other.source} holds no truth for a cube {[height, width, bands]}; it has {listing}"
                 )
             known = _with_exports_mask(known, own, cube, other)
         if scale.divisor is None:
             scale = _fitted(cube, survey, known)
         _name_what_is_guessed(cube, survey)
-        yield SceneFile(
-            format,
-            cube,
-            survey,
-            _named(known, names),
-            part,
-            chosen,
-            scale,
-            _quantity(cube, scale, divisor, quantity),
-        )
+        known, held_quantity = _named(known, names), _quantity(cube, scale, divisor, quantity)
+        yield SceneFile(format, cube, survey, known, part, chosen, scale, held_quantity)
 
 
 def read_abundances(

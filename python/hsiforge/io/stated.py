@@ -13,7 +13,6 @@ from hsiforge.core.arrays import Values
 from hsiforge.io.lazy import Image
 
 STAMP = "hsiforge_export"  # ties the files of one export together
-QUANTITY = "hsiforge_quantity"
 HUGE = 1e30  # values this large in size stand for no data
 
 Placement = dict[str, Any]  # on a map, as rasterio takes it

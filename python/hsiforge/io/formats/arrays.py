@@ -12,10 +12,11 @@ from typing import IO, Any
 import numpy as np
 
 from hsiforge.core.arrays import Values
+from hsiforge.core.scene import QUANTITY
 from hsiforge.io.formats.netcdf import Variable, naming_damage
 from hsiforge.io.layouts import ENDMEMBERS, WAVELENGTHS, Variables, is_array, material_axis
 from hsiforge.io.lazy import Array, Raw, Reversed, check_size, pieces_of, spooled, whole
-from hsiforge.io.stated import QUANTITY, Spectra, quantity_of_endmembers
+from hsiforge.io.stated import Spectra, quantity_of_endmembers
 from hsiforge.io.units import in_nanometres
 
 _LARGE = 1 << 22  # values; smaller arrays are read at once

@@ -8,9 +8,9 @@ from typing import Any
 import numpy as np
 
 from hsiforge.core.arrays import Values
-from hsiforge.core.scene import QUANTITIES
+from hsiforge.core.scene import QUANTITIES, QUANTITY
 from hsiforge.io.formats.companions import head_of, numbers_in, sibling, siblings, text_of
-from hsiforge.io.stated import QUANTITY, STAMP, quantity_in
+from hsiforge.io.stated import STAMP, quantity_in
 from hsiforge.io.units import in_nanometres
 
 _ENTRY = re.compile(r"^([^=\n;]+)=[ \t]*(?:\s*\{([^}]*)(\}?)|(.*))", re.MULTILINE)

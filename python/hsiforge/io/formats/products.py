@@ -11,12 +11,12 @@ from pathlib import Path
 import numpy as np
 
 from hsiforge.core.arrays import BAND_AXIS, Values
-from hsiforge.core.scene import QUANTITIES
+from hsiforge.core.scene import QUANTITIES, QUANTITY
 from hsiforge.io.formats import maps, prisma
 from hsiforge.io.formats.netcdf import Variable, variables_of
 from hsiforge.io.layouts import CUBE, Variables
 from hsiforge.io.lazy import Image, whole
-from hsiforge.io.stated import QUANTITY, Cube, quantity_in
+from hsiforge.io.stated import Cube, quantity_in
 from hsiforge.io.units import in_nanometres
 
 _CUBES = (

@@ -47,12 +47,9 @@ def spectra(path: Path, stack: ExitStack, variable: str | None) -> Spectra:
     if cells.lines and (title := _USGS_TITLE.fullmatch(cells.lines[0])):
         return _usgs(cells, " ".join(title[1].split()))
     found = _in_rows(cells) or _in_columns(cells)
-    names = found.names
-    if names and len(names) == 1 and (not names[0] or names[0].lower().startswith("refl")):
-        names = None
-    if names is None and len(found.values) == 1:
-        names = (path.name.partition(".")[0],)
-    return replace(found, names=names)
+    if len(found.values) == 1 and _is_nameless(found.names):
+        return replace(found, names=(path.name.partition(".")[0],))
+    return found
 
 
 def looks_like_wavelengths(values: Values) -> bool:
@@ -180,84 +177,80 @@ def _heads_bands(cells: Cells, top: int, columns: list[int], centres: Values) ->
 
 def _in_columns(cells: Cells) -> Spectra:
     path, block = cells.path, cells.block()
-    numbers, above = cells.numbers(block), cells.lines[: block.first]
-    said = {
-        k.strip().lower(): " ".join(v.split())
-        for k, colon, v in (line.partition(":") for line in above)
-        if colon
-    }
+    numbers, blank = cells.numbers(block), [""] * len(block.columns)
+    entries = (line.partition(":") for line in cells.lines[: block.first])
+    said = {key.strip().lower(): " ".join(text.split()) for key, colon, text in entries if colon}
     is_ecostress = "y units" in said
     rows = [] if is_ecostress else _rows_above(cells, block, said)
-    units = (
-        rows.pop()
-        if len(rows) > 1 and all(map(_UNIT.fullmatch, rows[-1]))
-        else [""] * len(block.columns)
-    )
+    units = rows.pop() if len(rows) > 1 and all(map(_UNIT.fullmatch, rows[-1])) else blank
     headed = next((row for row in reversed(rows) if any(map(AXIS.search, row))), None)
-    headings = headed or (rows[0] if len(rows) == 1 else [""] * len(block.columns))
+    headings = headed or (rows[0] if len(rows) == 1 else blank)
+
     axis = next((at for at, heading in enumerate(headings) if AXIS.search(heading)), 0)
-    if (
-        headed is None
-        and len(headings) > 2
-        and are_band_numbers(numbers[:, 0])
-        and numbers[:, 1].min() > 150
-        and looks_like_wavelengths(numbers[:, 1])
-    ):
-        axis = 1
-    check_thousands(path, numbers[:, axis])
     if (deleted := numbers[:, axis] < -1e30).any():  # as the USGS marks a channel
         numbers = numbers[~deleted]
-    if not (
-        headed or are_band_numbers(numbers[:, axis]) or looks_like_wavelengths(numbers[:, axis])
-    ):
-        raise ValueError(
-            f"the first column of {path} is not wavelengths; head the one that is 'wavelength'"
-        )
+    axis = axis if headed else _unheaded_axis(path, numbers)
+    check_thousands(path, numbers[:, axis])
     columns = _spectral_columns(path, headings, axis, numbers)
     if path.suffix.lower() in (".tab", ".asc") and numbers.shape[1] == 3 and not headed:
         columns, rows = [1], []  # RELAB's and the USGS's third column is the uncertainty
     values = numbers.T[columns]
-    labels = _labels(
-        [row[axis] for row in rows], [tuple(row[at] for at in columns) for row in rows]
-    )
+
+    texts = [tuple(row[at] for at in columns) for row in rows]
+    labels = _labels([row[axis] for row in rows], texts)
     names = _names(labels, headed[axis] if headed else None)
-    in_percent = np.array(
-        [bool(_PERCENT.search(f"{headings[at]} {units[at]}".strip())) for at in columns]
+    if len(values) == 1 and said.get("name") and _is_nameless(names):
+        names = (said["name"],)
+    if is_ecostress:  # the colon keeps its "Class", which is broad, from being taken unasked
+        labels = {f"{key}:": (text,) * len(values) for key, text in said.items()}
+    described = [f"{headings[at]} {units[at]} {said.get('y units', '')}".strip() for at in columns]
+    is_percent = _is_headed_percent(path, described, values) or cells.is_percent(block)
+    unit = unit_in(said.get("x units") or units[axis] or headings[axis])
+    return Spectra(
+        values,
+        in_nanometres(numbers[:, axis], unit)[0],
+        names and tuple(map(_without_percent, names)),
+        labels,
+        100 if is_percent else None,
+        _quantity(headings[axis], described),
     )
-    if (
-        in_percent.any()
-        and not in_percent.all()
-        and level_of(without_fill(values[~in_percent])) <= 1
-    ):
+
+
+def _unheaded_axis(path: Path, numbers: Values) -> int:
+    """The first column, unless that counts the bands before a column of nanometres."""
+    if are_band_numbers(numbers[:, 0]):
+        second = numbers[:, 1] if numbers.shape[1] > 2 else np.zeros(1)
+        return int(second.min() > 150 and looks_like_wavelengths(second))
+    if not looks_like_wavelengths(numbers[:, 0]):
+        raise ValueError(
+            f"the first column of {path} is not wavelengths; head the one that is 'wavelength'"
+        )
+    return 0
+
+
+def _is_headed_percent(path: Path, headings: list[str], values: Values) -> bool:
+    said = np.array([bool(_PERCENT.search(heading)) for heading in headings])
+    if said.any() and not said.all() and level_of(without_fill(values[~said])) <= 1:
         raise ValueError(
             f"only some columns of {path} are headed as percent; put them all on one scale"
         )
-    if is_ecostress:
-        labels = {f"{key}:": (text,) * len(columns) for key, text in said.items()}
-    if (
-        len(columns) == 1
-        and said.get("name")
-        and (not names or names[0].lower().startswith("refl"))
-    ):
-        names = (said["name"],)
-    own = _OWN_QUANTITY.search(headings[axis])
-    is_light = all(
-        quantity_in(headings[at], said.get("y units", "")) == "radiance" for at in columns
-    )
-    is_percent = (
-        in_percent.any() or cells.is_percent(block) or _PERCENT.search(said.get("y units", ""))
-    )
-    return Spectra(
-        values,
-        in_nanometres(
-            numbers[:, axis], unit_in(said.get("x units") or units[axis] or headings[axis])
-        )[0],
-        names
-        and tuple(_PERCENT.sub("", n).strip(" ()") if _PERCENT.search(n) else n for n in names),
-        labels,
-        100 if is_percent else None,
-        own[1] if own else "radiance" if is_light else None,
-    )
+    return bool(said.any())
+
+
+def _without_percent(name: str) -> str:
+    return _PERCENT.sub("", name).strip(" ()") if _PERCENT.search(name) else name
+
+
+def _is_nameless(names: tuple[str, ...] | None) -> bool:
+    return not names or not names[0] or names[0].lower().startswith("refl")
+
+
+def _quantity(axis: str, headings: list[str]) -> str | None:
+    """As hsiforge writes it over the wavelengths, or as every column's heading has it."""
+    if own := _OWN_QUANTITY.search(axis):
+        return own[1]
+    first = quantity_in(headings[0])
+    return first if first and all(quantity_in(each) == first for each in headings) else None
 
 
 def _rows_above(cells: Cells, block: Block, said: dict[str, str]) -> list[list[str]]:
