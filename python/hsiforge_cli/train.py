@@ -11,8 +11,9 @@ if TYPE_CHECKING:
     from hsiforge import Scene
     from hsiforge.gan import Realism
 
-_HELD_VALUES = 1 << 27
-_HELD_ABUNDANCES = 1 << 22
+_WHOLE_VALUES = 1 << 26  # in the cube and the abundances; of a larger scene, tiles are taken
+_TILED_VALUES = 1 << 25
+_TILED_PIXELS = 1 << 18
 
 
 @reads
@@ -98,8 +99,12 @@ def _real_scene(
             materials = len(own)
             if names and len(names) != len(own):
                 raise ValueError(f"--names must list the {len(own)} materials of {endmembers}")
-        count = max(2, materials or file.truth.materials or 0)
-        real = mosaic(file, min(_HELD_VALUES // file.shape[2], _HELD_ABUNDANCES // count))
+        # Training keeps several copies of the abundances.
+        layers = file.shape[2] + 4 * (materials or file.truth.materials or 0)
+        if math.prod(file.shape[:2]) * layers <= _WHOLE_VALUES:
+            real = file.read()
+        else:
+            real = mosaic(file, min(_TILED_PIXELS, _TILED_VALUES // layers))
     if real.quantity == "radiance":  # a generator's spectra lie between 0 and 1
         largest = real.cube.amax(-1)[real.mask].max()
         real = real.replace(cube=real.cube.div_(largest), quantity="counts")

@@ -157,7 +157,6 @@ def test_a_mosaic_has_whole_tiles_with_data_and_every_class(tmp_path):
     cube[:, :200], labels[291:293, 391:393] = 0, 2
     np.save(tmp_path / "labels.npy", labels)
     with hf.io.open_scene(envi_file(tmp_path / "a", cube), tmp_path / "labels.npy") as file:
-        assert mosaic(file, 120_000) == file.read()
         tiles = mosaic(file, 15_000)
     assert tiles.mask.sum() > 5000 and tiles.mask.numel() <= 15_000
     assert tiles.abundances[tiles.mask][:, 1].sum() == 4

@@ -13,15 +13,13 @@ from hsiforge.io.scene_file import SceneFile
 
 _SIDE = 192  # of a tile, which holds the windows that a layout is learned from
 _GAP = 16  # masked rows between tiles
-_FEWEST_TILES = 6
+_FEWEST_TILES = 4
 
 
 def mosaic(file: SceneFile, pixels: int) -> Scene:
-    """The scene if it has at most that many, and else a column of its tiles: the purest for each
-    material of its truth, and others from wherever it has data."""
+    """A column of its tiles with about that many: the purest for each material of its truth, and
+    others from wherever it has data."""
     height, width, _ = file.shape
-    if height * width <= pixels:
-        return file.read()
     maps = file.truth.maps.get("abundances")
     area = min(_SIDE**2, pixels // max(_FEWEST_TILES, 0 if maps is None else maps.shape[2] + 2))
     across = min(width, max(math.isqrt(area), area // height))
