@@ -12,7 +12,7 @@ if TYPE_CHECKING:
     from hsiforge.gan import Realism
 
 _WHOLE_VALUES = 1 << 26  # in the cube and the abundances; of a larger scene, tiles are taken
-_TILED_VALUES = 1 << 25
+_TILED_VALUES = 1 << 24  # training takes about 80 bytes for each
 _TILED_PIXELS = 1 << 18
 
 
