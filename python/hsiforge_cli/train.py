@@ -13,7 +13,7 @@ if TYPE_CHECKING:
 
 _WHOLE_VALUES = 1 << 26  # in the cube and the abundances; of a larger scene, tiles are taken
 _TILED_VALUES = 1 << 24  # training takes about 80 bytes for each
-_TILED_PIXELS = 1 << 18
+_TILED_PIXELS = 1 << 17
 
 
 @reads
