@@ -46,7 +46,13 @@ def cube_cases(folder):
 
     def case(name, file, peer, read):
         peers = {peer: lambda: np.ascontiguousarray(read(file))}
-        return Case(f"{name}, {label}", lambda: hf.read_scene(file).cube.numpy(), peers, rounds=5)
+        return Case(
+            f"{name}, {label}",
+            lambda: hf.read_scene(file).cube.numpy(),
+            peers,
+            agree=np.array_equal,
+            rounds=5,
+        )
 
     np.save(file := folder / "a.npy", cube)
     yield case("NumPy", file, "np.load", np.load)
