@@ -88,10 +88,8 @@ def open_scene(
         if "endmembers" in given and isinstance(other, Cube):
             raise ValueError(f"{other.source} is an image, which holds no endmembers")
         is_as_written = own and not (given or order) and sides in (None, own[0].image.shape[:2])
-        if own and is_as_written:
-            cube = own[0]
-        else:
-            cube = _cube_in(main, other, given, sides, order, centres)
+        layout = given, sides, order, centres
+        cube = own[0] if own and is_as_written else _cube_in(main, other, *layout)
         cube = _with_options(cube, nodata, centres, quantity)
         height, width, bands = cube.image.shape
         checks.integer(f"the number of bands of {cube.source}", bands, 1, _MOST_BANDS)

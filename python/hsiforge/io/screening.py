@@ -134,7 +134,7 @@ def surveyed(cube: Cube, unwanted: Values) -> Survey:
         raise ValueError(f"no band of {cube.source} is left: all are marked as bad or dropped")
     for windows in values.spread(min(_SAMPLE, _SAMPLE * 1024 // len(bands))):
         sample = values.pixels_in(windows)
-        sample[np.isnan(sample)] = np.nan  # since arithmetic on a signalling one warns
+        sample[~np.isfinite(sample)] = np.nan  # arithmetic on infinity or a signalling NaN warns
         survey = Survey(values, bands, windows, sample, {})
         survey = survey.without(bad, "marked as bad in the file")
         survey = survey.without(unwanted[survey.bands], "dropped as asked")

@@ -65,6 +65,10 @@ class Cube:
             listed = getattr(self, name)
             if listed is not None and np.shape(listed) not in ((), shape[2:]):
                 raise ValueError(f"{self.source} has {len(listed)} {what} for {shape[2]} bands")
+        if not all(
+            np.all(np.abs(each) < HUGE) for each in (self.gain, self.offset) if each is not None
+        ):
+            raise ValueError(f"the gains and offsets of {self.source} must be finite")
 
     @property
     def source(self) -> str:
