@@ -118,7 +118,7 @@ def test_a_generator_of_format_1_says_what_it_lacks():
         lambda: old.maps(9),
         lambda: old.render(simplex(3, 3, old.materials), snr="learned"),
     ):
-        with pytest.raises(ValueError, match="has no learned .*; train it again"):
+        with pytest.raises(ValueError, match=r"has no learned .*; train it again"):
             call()
     maps = simplex(4, 4, old.materials)
     assert hf.gan.Generator.from_bytes(old.to_bytes(), "copy").render(maps) == old.render(maps)

@@ -257,7 +257,8 @@ class Generator:
                 layout=Layout.restored(tensors),
                 noise=Noise(**noise) if noise else None,
                 abundances=tensors.get("abundances"),
-                **{key: settings[key] for key in _SETTINGS} | {"names": tuple(settings["names"])},
+                names=tuple(settings["names"]),
+                **{key: settings[key] for key in _SETTINGS if key != "names"},
             )
         except (LookupError, TypeError, ValueError) as error:
             raise ValueError(f"{source} is not a valid generator: {error!r}") from None

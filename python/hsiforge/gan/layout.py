@@ -6,8 +6,8 @@ csrc/math/layout.h has the method.
 import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
-from functools import lru_cache
 from typing import NamedTuple, Self
+from weakref import WeakKeyDictionary
 
 import numpy as np
 import torch
@@ -33,6 +33,10 @@ _FEWEST_STEERED = 8192  # pixels; a smaller map is left to differ, as a crop of 
 _GAIN = 0.1  # the most by which a scene favours a material, so that no pixel is an exact copy
 
 Shares = Sequence[Sequence[float]]  # that sum to 1, for each scene
+Levels = list[tuple[list[Tensor], int, int]]  # each one's tables, unit and passes
+
+# They can be large, so they go when their layout does.
+_PREPARED: "WeakKeyDictionary[Layout, dict[torch.device, Levels]]" = WeakKeyDictionary()
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -254,9 +258,14 @@ def _starts(shares: Tensor, usable: Tensor, groups: int) -> Tensor:
     return codes.gather(1, torch.searchsorted(ends, marks, right=True).flatten(1)).view(marks.shape)
 
 
-@lru_cache(maxsize=16)
-def _levels(layout: Layout, device: torch.device) -> list[tuple[list[Tensor], int, int]]:
-    """Each level's tables, unit and passes. Made with integers alone, so every machine has the same."""
+def _levels(layout: Layout, device: torch.device) -> Levels:
+    if device not in (own := _PREPARED.setdefault(layout, {})):
+        own[device] = _prepared(layout, device)
+    return own[device]
+
+
+def _prepared(layout: Layout, device: torch.device) -> Levels:
+    """Made with integers alone, so that every machine has the same."""
     levels, shares = [], layout.shares.int().clamp(min=0)
     for level, (looks, costs) in enumerate(zip(layout.looks, layout.costs, strict=True)):
         if level:

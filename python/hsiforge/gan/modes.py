@@ -132,13 +132,13 @@ class _Tables(NamedTuple):
     """On one device."""
 
     variation: list[Tensor]
+    ceiling: float
     basis: Tensor  # [COMPONENTS + R, B]
     padded_basis: Tensor
     products: Tensor  # of each two rows of the basis, over the number of bands
     drifts: Tensor  # [R, B], for each unit of impurity
     answers: Tensor  # [CODES + 3, R, COMPONENTS + R]: each material's own row, from a pixel's codes and 1
     leftover: Tensor  # [R, COMPONENTS + R]
-    ceiling: float
 
 
 @lru_cache(maxsize=64)
@@ -154,11 +154,8 @@ def _tables(modes: Modes, device: torch.device) -> _Tables:
     # Through `mix`, whose sums do not depend on the number of threads.
     products, drifts = mix(basis, basis.T / modes.bands), mix(variation.drift, modes.means)
     tables = basis, padded(basis), products, drifts, answers, leftover
-    return _Tables(
-        [table.to(device) for table in variation],
-        *(table.contiguous().to(device) for table in tables),  # type: ignore[arg-type]
-        ceiling=float(modes.ceiling),
-    )
+    placed: list[Any] = [table.contiguous().to(device) for table in tables]
+    return _Tables([table.to(device) for table in variation], float(modes.ceiling), *placed)
 
 
 class Drawn(NamedTuple):
@@ -249,4 +246,5 @@ def levels_before_mixing(strips: Iterable[ModeRender], mask: Tensor | None = Non
             yield gain, rows
 
     squared_gain, rows = gained_levels(pairs())
+    assert rows is not None
     return Levels(squared_gain, mix(rows, bases[0]))

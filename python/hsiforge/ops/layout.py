@@ -192,8 +192,8 @@ def _fake_paint(
 # Gives the places [N, *size] of the grid at `corner` of the doubled parents. `steering` is
 # the unit, and the gains for the past and the present.
 refine_layout = define(
-    "refine_layout(Tensor[] tables, Tensor? parents, Tensor? choices, Tensor scenes, SymInt seed, int level, int passes, "
-    "SymInt[] corner, SymInt[] size, Tensor? wanted, int[] steering) -> Tensor",
+    "refine_layout(Tensor[] tables, Tensor? parents, Tensor? choices, Tensor scenes, SymInt seed, "
+    "int level, int passes, SymInt[] corner, SymInt[] size, Tensor? wanted, int[] steering) -> Tensor",
     _refine,
     _fake_refine,
 )

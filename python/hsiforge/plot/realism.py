@@ -50,7 +50,7 @@ def realism_figure(real: Scene, results: Mapping[str, Realism]) -> Figure:
 
 
 def _show_scenes(figure: SubFigure, real: Scene, results: Mapping[str, Realism]) -> None:
-    pictures = [(rgb(real), f"real, {colour_bands(real)[1]}")]
+    pictures = [(rgb(real), "real")]
     for name, result in results.items():
         new = result.generated[: 1 if len(results) > 1 else None]
         pictures += [(rgb(scene, like=real), f"{name}: a new scene") for scene in new] or [
@@ -65,6 +65,7 @@ def _show_scenes(figure: SubFigure, real: Scene, results: Mapping[str, Realism])
     ):
         show_image(axes, picture, title)
     lines = [f"{name}: {_figures(result)}" for name, result in results.items()]
+    figure.suptitle(f"{colour_bands(real)[1]}, at one scale", fontsize="medium")
     figure.supxlabel(literal("\n".join(lines)), fontsize="medium")
 
 

@@ -1,4 +1,4 @@
-"""The defaults that depend on a recipe's generator: what it has learned is used unless the recipe says otherwise."""
+"""A recipe uses what its generator has learned, unless it says otherwise."""
 
 from collections.abc import Mapping
 from typing import Any

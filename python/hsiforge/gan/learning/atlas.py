@@ -247,7 +247,7 @@ def _balanced(layout: Layout, level: int, shares: Tensor) -> Layout:
         uses = ((view * side + y) * side + x).flatten().bincount(minlength=4 * usable.numel())
         uses = uses.view(-1, side, side).float()
         found = torch.einsum("vyx,vyxr->r", uses, turned_shares) / uses.sum()
-        uses = sum(uses[turns::4].rot90(-turns, (1, 2)) for turns in range(4))
+        uses = torch.stack([uses[turns::4].rot90(-turns, (1, 2)) for turns in range(4)]).sum(0)
         even = uses.sum() / usable.sum()
         excess = (found - layout.proportions) / (found + layout.proportions + 0.02)
         step = _STEP * min(1, 2 * (1 - done / _ROUNDS))

@@ -1,5 +1,6 @@
 """Fits the Gaussian modes of what the codes leave open, given the codes and the abundances."""
 
+from functools import reduce
 from typing import NamedTuple
 
 import torch
@@ -92,9 +93,8 @@ def with_noise_that_fits(residuals: Residuals, clusters: list[Clusters], rounds:
     )
     fitted, left = residuals, variance * (1 - leverage)
     for _ in range(rounds):
-        excess = sum(
-            torch.tensordot(each.sizes, mixture_of(each, fitted)[1], 1) for each in clusters
-        )
+        parts = [torch.tensordot(own.sizes, mixture_of(own, fitted)[1], 1) for own in clusters]
+        excess = reduce(torch.add, parts)
         in_bands = (axes * (excess @ axes)).sum(0) / len(gained)
         shares = (shares - in_bands / (variance + 1e-300)).clamp(min=_LEAST_NOISE)
         shares *= (left.sum() + 1e-300) / (left @ shares + 1e-300)
