@@ -84,3 +84,10 @@ def test_every_kind_of_the_menu_gives_the_same_scenes(name, monkeypatch):
     assert recipe.scene(0).names == tuple(wanted.pop("names"))
     np.testing.assert_array_equal(recipe.wavelengths, wanted.pop("wavelengths"))
     assert_same(recipe.scenes(range(3)), wanted)
+
+
+@pytest.mark.parametrize("name", ["learned", "changed"])
+def test_a_generator_of_format_2_gives_the_same_scenes(name, device):
+    folder = RELEASED.parent / "0.4.0"
+    scenes = hf.Recipe.load(folder / f"{name}.toml").scenes(range(3), device)
+    assert_same(scenes.to("cpu"), expected(folder, name))
