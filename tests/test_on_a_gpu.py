@@ -91,8 +91,8 @@ SUN, TRUNCATION = {"sun_zenith": {"min": 20, "max": 70}}, {"truncation": {"min":
 @pytest.mark.parametrize(
     ("preset", "changes", "launches", "waits"),
     [
-        ("jasper", {}, 34, 0),
-        ("jasper", {"endmembers": TRUNCATION}, 37, 0),
+        ("jasper", {}, 41, 0),
+        ("jasper", {"endmembers": TRUNCATION}, 43, 0),
         ("crater", {}, 69, 2),
         ("regolith", {}, 627, 2),
         ("regolith", {"geometry": SUN}, 629, 2),

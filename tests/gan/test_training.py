@@ -144,6 +144,15 @@ def test_endmembers_alone_are_enough_and_the_abundances_are_kept(normalised, tmp
     assert hf.gan.realism(generator, bare, 1).mixed < 0.1
 
 
+def test_scenes_hold_the_quantity_that_was_learned(tmp_path):
+    real, path = toy_scene(size=12).replace(quantity="I/F"), tmp_path / "a.safetensors"
+    hf.gan.train(real, "paper", epochs=1).save(path)
+    recipe = hf.Recipe.load(path, size=8)
+    scenes = hf.gan.load(path).render(real.abundances), recipe.scene(0)
+    assert {scene.quantity for scene in scenes} == {"I/F"}
+    assert hf.write_archive(recipe, tmp_path / "a.zarr", 1)[0] == scenes[1]
+
+
 def test_a_class_map_is_enough():
     real, classes = toy_scene(3), torch.tensor([2, 0, 5, 9]).repeat_interleave(10).expand(40, 40)
     cube = real.endmembers[[0, 1, 1, 2]].repeat_interleave(10, 0) * (

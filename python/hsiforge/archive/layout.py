@@ -34,6 +34,7 @@ ATTRIBUTES = (
     "library",
     "fields",
     "varies",
+    "quantity",
 )
 CONSTANTS = ("material", "wavelength", "sources", SOURCES)
 
@@ -104,6 +105,8 @@ def files_of(
     }
     if recipe.wavelengths is not None:
         attributes["coordinates"] = "wavelength"
+    if recipe.quantity != "reflectance":
+        attributes["quantity"] = recipe.quantity
     if recipe.pool is not None:
         attributes["library"] = list(recipe.pool)
     if further := [name for name in example if name in fields and name not in STANDARD]:

@@ -160,7 +160,9 @@ class Archive:
             self.fields if arrays.keys() <= self.fields.keys() else self.recipe.fields,
             wavelengths=self.wavelengths,
             names=self.names,
-            quantity=quantity_of(table_in(self.attributes, "recipe")),
+            quantity=quantity_of(
+                table_in(self.attributes, "recipe"), self.attributes.get("quantity", "reflectance")
+            ),
             drawn=drawn,
             variability=FromArchive(self, index, wanted)
             if self.attributes.get("varies", True)

@@ -12,7 +12,7 @@ from torch import Tensor
 from hsiforge import runtime
 from hsiforge.core import checks, storage
 from hsiforge.core.arrays import ArrayLike, as_tensor
-from hsiforge.core.scene import Scene
+from hsiforge.core.scene import QUANTITIES, Scene
 from hsiforge.gan import files
 from hsiforge.gan.layout import Layout
 from hsiforge.gan.modes import ModeRender, Modes, levels_before_mixing
@@ -25,7 +25,7 @@ from hsiforge.ops.mix import mix
 from hsiforge.ops.scale import scale as scale_of
 from hsiforge.sensor.noise import Added, scene_mean, sigma_at
 
-_SETTINGS = ("names", "truncation", "min_purity", "training")
+_SETTINGS = ("names", "truncation", "min_purity", "quantity", "training")
 
 Part = TypeVar("Part", Scale, Noise)
 
@@ -48,6 +48,8 @@ class Generator:
     noise: Noise | None = None
     abundances: Tensor | None = None
     """[H, W, R] of the real scene, if training estimated them."""
+    quantity: str = "reflectance"
+    """What the real scene held, and so what its own do."""
     training: Mapping[str, Any] = field(default_factory=dict)
     """How it was made."""
 
@@ -63,6 +65,7 @@ class Generator:
         if self.abundances is not None:
             checks.shape("abundances", self.abundances, "height", "width", materials)
         self._controls(None, None)
+        checks.one_of("quantity", self.quantity, QUANTITIES)
         shapes = dict.fromkeys(["wavelengths", "noise.sigma", "noise.photon"], (self.bands,))
         patch = {"scale.control": [materials] * 3, "scale.warp": [materials]}
         check_tensors(self._small_tensors(), {**shapes, **patch})
@@ -181,6 +184,7 @@ class Generator:
             scale=None if factors is None else factors.view(maps.shape),
             noise_sigma=None if level is None else level.view(*batch, self.bands),
             variability=rendered,
+            quantity=self.quantity,
         )
 
     def rendered(
@@ -258,7 +262,7 @@ class Generator:
                 noise=Noise(**noise) if noise else None,
                 abundances=tensors.get("abundances"),
                 names=tuple(settings["names"]),
-                **{key: settings[key] for key in _SETTINGS if key != "names"},
+                **{key: settings[key] for key in (settings.keys() & _SETTINGS) - {"names"}},
             )
         except (LookupError, TypeError, ValueError) as error:
             raise ValueError(f"{source} is not a valid generator: {error!r}") from None

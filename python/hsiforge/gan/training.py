@@ -90,6 +90,7 @@ def train(
             names=names,
             wavelengths=None if real.wavelengths is None else real.wavelengths.clone(),
             abundances=examples.kept_abundances(real) if estimated else None,
+            quantity=real.quantity,
             training=record,
         )
         if isinstance(model, DefaultModel):

@@ -45,6 +45,8 @@ class Recipe:
         )
         self._steps = with_noise_fused(plan.settle())
         self.seed, self.size, self.names, self.bands = top.seed, plan.size, plan.names, plan.bands
+        self.quantity = quantity_of(self._tables, plan.quantity)
+        """What its cubes hold."""
         self.pool = plan.pool
         """The names of the spectra that each scene draws its materials from, if it does."""
         self.sizes = dict(self._steps[-1].sizes)
@@ -189,7 +191,7 @@ class Recipe:
         labels = {
             "names": self.names,
             "wavelengths": self.wavelengths,
-            "quantity": quantity_of(self._tables),
+            "quantity": self.quantity,
         }
         return Scene.of(made, self._fields, **labels, drawn=drawn, variability=variability)
 

@@ -89,7 +89,7 @@ def without_paths(settings: Mapping[str, Any]) -> dict[str, Any]:
     }
 
 
-def quantity_of(settings: Mapping[str, Any]) -> str:
-    """What the cubes of a recipe with those settings hold."""
+def quantity_of(settings: Mapping[str, Any], of_spectra: str) -> str:
+    """What the cubes of a recipe with those settings and such spectra hold."""
     mixing = settings.get("mixing")
-    return "I/F" if isinstance(mixing, Mapping) and mixing.get("radiance_factor") else "reflectance"
+    return "I/F" if isinstance(mixing, Mapping) and mixing.get("radiance_factor") else of_spectra

@@ -62,6 +62,8 @@ class Plan:
         self.wavelengths: Tensor | None = None
         """[B] in nanometres, if they are known."""
         self.bands = 0
+        self.quantity = "reflectance"
+        """What the spectra are."""
         self.pool: tuple[str, ...] | None = None
         """The names of the spectra that each scene draws its materials from, if it does."""
         self.fields: dict[str, Field] = {}

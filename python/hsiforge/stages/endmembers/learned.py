@@ -41,7 +41,7 @@ class Learned(Stage):
     def setup(self, plan: Plan) -> None:
         found = stored_generator(plan.source, "generator", self.generator)
         self._generator = found = found if self.materials is None else found.subset(self.materials)
-        plan.names = found.names
+        plan.names, plan.quantity = found.names, found.quantity
         plan.set_spectra(found.wavelengths, found.bands)
         if self.scale and found.scale:
             plan.write("scale")
