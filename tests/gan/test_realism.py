@@ -43,6 +43,8 @@ def test_bundled_generators_are_close_to_their_scenes(data, name):
     for index, material in enumerate(result.materials):
         assert material.proportion == pytest.approx(material.real_proportion, abs=0.04)
         assert material.endmember_angle <= 1.25 * material.real_angle
+        darkest = real.cube[real.abundances[..., index] > 0.8].mean(1).min()
+        assert generator.sample(index, 20_000).mean(1).min() > 0.5 * darkest
         # New spectra: no nearer to a training pixel than a tenth of those pixels' own spacing.
         pixels = real.cube[real.abundances[..., index] > 0.8].double()
         spacing = torch.cdist(pixels, pixels).topk(2, largest=False).values[:, 1].median()

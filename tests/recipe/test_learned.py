@@ -7,6 +7,8 @@ import torch
 
 import hsiforge as hf
 from helpers import RELEASED, samson
+from hsiforge.archive.remaking import alike
+from hsiforge.recipe.settings import overridden
 from hsiforge.sensor.bands import responses
 
 OLD = RELEASED / "generator.safetensors"
@@ -36,6 +38,19 @@ def test_defaults_follow_the_generator_and_are_stored(changes, wanted):
     assert hf.Recipe(json.loads(json.dumps(recipe.settings, allow_nan=False))).scene(
         1
     ) == recipe.scene(1)
+
+
+def test_a_change_of_kind_drops_the_other_kinds_settings():
+    for old, new in ({"feature_size": 2}, "automaton"), ({"iterations": 3}, "learned"):
+        assert overridden({"abundances": old}, {"abundances": {"kind": new}}) == {
+            "abundances": {"kind": new}
+        }
+        assert (
+            "max_purity"
+            in overridden({"abundances": {"max_purity": 1}}, {"abundances": {"kind": new}})[
+                "abundances"
+            ]
+        )
 
 
 def test_a_preset_is_the_generators_maps_and_noisy_render():
@@ -111,3 +126,14 @@ def test_a_layout_serves_other_endmembers():
 def test_what_cannot_be_had_is_refused(changes, message):
     with pytest.raises(ValueError, match=message):
         samson(**changes)
+
+
+@pytest.mark.parametrize("name", ["jasper", "samson", "urban"])
+def test_an_archive_from_another_instruction_set_passes_for_this_ones(name):
+    recipe = hf.Recipe.load(name, size=128)
+    with hf.runtime.use_backend("neon" if "neon" in hf.runtime.backends() else "baseline"):
+        theirs = recipe.scene(0).cube
+    ours = recipe.scene(0).cube
+    assert alike({"cube": theirs}, {"cube": ours}, False)
+    ours[0, :4] += 1e-3
+    assert not alike({"cube": theirs}, {"cube": ours}, False)

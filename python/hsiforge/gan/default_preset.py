@@ -16,12 +16,21 @@ from hsiforge.gan.learning import brightness, codes, mixtures, residuals, textur
 from hsiforge.gan.model import PURE, TRUNCATION, Batch, Model, Pixels, Schedule
 from hsiforge.gan.modes import Modes
 from hsiforge.gan.rendering import Controls
-from hsiforge.ops.components import CODES, COMPONENTS, CONTEXT, HIDDEN, LATTICES, Variation
+from hsiforge.ops.components import (
+    CODES,
+    COMPONENTS,
+    CONTEXT,
+    HIDDEN,
+    LATTICES,
+    MOST_DIMMING,
+    Variation,
+)
 from hsiforge.ops.render import lattice_steps
 
 ENOUGH_PIXELS = 20  # pure ones, for a material to keep all of its variability
 _LEAST_TRUST = 0.1
 _HEADROOM = 1.05  # of the ceiling over the brightest real value
+_LEAST_DIMMING = 0.7  # that is allowed, so that a wider truncation can still widen the spread
 _BATCH = 384
 _LABEL_GAIN = 4.0  # makes the abundances as loud as the codes
 _TRIES = 6
@@ -143,7 +152,7 @@ class DefaultModel(Model):
             loadings=pad(self._loadings, (0, 1, 1, 0)).float(),
             trust=evidence.clamp(_LEAST_TRUST, 1).float(),
             drift=torch.stack([self._drift(members, m) for m, members in enumerate(pure)]).float(),
-            brightness=torch.cat([pad(found.axes.mean(1), (0, 1)), self._means.mean(1)]).float(),
+            brightness=self._brightness(self._means, pure),
             **mixtures.stacked([mixtures.mixture_of(each, found)[0] for each in clusters]),
         )
         leftover += 1e-6 * leftover.max() + 1e-12 * self._ceiling**2
@@ -154,13 +163,24 @@ class DefaultModel(Model):
             leftover.float(),
             torch.tensor(self._ceiling),
         )
+        spectra = _centred(spectra)
+        variation = spectra.variation._replace(brightness=self._brightness(spectra.means, pure))
         return {
-            "spectra": _centred(spectra),
+            "spectra": replace(spectra, variation=variation),
             "truncation": TRUNCATION,
             "min_purity": 1.0,
             "scale": self._scale,
             "noise": found.noise(),
         }
+
+    def _brightness(self, means: Tensor, pure: list[Tensor]) -> Tensor:
+        """A material's counts for less where its real pixels never get so dark as the kernel would allow.
+        Left alone, the modes' tails give nearly black pixels that extractors take for endmembers."""
+        axes, levels = self._residuals.axes, means.double().mean(1)
+        ratios = self._pixels.spectra.mean(1) / (self._shares @ levels).clamp(min=1e-30)
+        dimming = torch.stack([1 - ratios[members].min() for members in pure])
+        limits = (dimming.clamp(min=_LEAST_DIMMING) / MOST_DIMMING).clamp(max=1)
+        return torch.cat([pad(axes.mean(1), (0, 1)), levels * limits]).float()
 
     def _drift(self, members: Tensor, material: int) -> Tensor:
         """How the weights of the mean spectra change, on average, for each unit that a material's purity falls."""
@@ -194,7 +214,4 @@ def _centred(modes: Modes) -> Modes:
     loadings = variation.loadings.clone()
     loadings[:, 0, :COMPONENTS] = -torch.stack(centres)
     means = (modes.means + torch.stack(centres) @ modes.axes).clamp(0, float(modes.ceiling))
-    brightness = torch.cat([variation.brightness[: COMPONENTS + 1], means.mean(1)])
-    return replace(
-        modes, variation=variation._replace(loadings=loadings, brightness=brightness), means=means
-    )
+    return replace(modes, variation=variation._replace(loadings=loadings), means=means)

@@ -8,7 +8,7 @@ from torch import Tensor
 from torch.nn.functional import one_hot, pad
 
 from hsiforge.core import checks
-from hsiforge.core.arrays import ArrayLike, as_tensor, row_spans, spans_of
+from hsiforge.core.arrays import ArrayLike, as_tensor, spans_of
 from hsiforge.core.scene import Scene
 from hsiforge.unmix import fcls, nnls, with_estimated_truth
 
@@ -53,9 +53,7 @@ def with_kept_abundances(real: Scene, kept: Tensor | None) -> Scene:
 
 def usable(real: Scene) -> Tensor:
     """[H, W], without a temporary as large as the cube."""
-    height, width, bands = real.cube.shape
-    strips = [real.cube[rows].isfinite().all(-1) for rows in row_spans(height, width * bands)]
-    mask = real.mask & torch.cat(strips) if strips else real.mask
+    mask = real.mask & real.cube.sum(-1).isfinite()
     return mask if real.abundances is None else mask & real.abundances.isfinite().all(-1)
 
 

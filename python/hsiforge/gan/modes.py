@@ -27,6 +27,8 @@ from hsiforge.ops.mix import mix
 from hsiforge.ops.render import code_mass
 from hsiforge.sensor.noise import Added, Levels, gained_levels, linear_power
 
+_MOST_ANSWER = 0.5  # of a material to the codes, beside its mean
+
 
 def spread_of(truncation: float) -> float:
     """The factor on all variation: the spread of a normal within ±truncation, over that in training."""
@@ -144,13 +146,17 @@ class _Tables(NamedTuple):
 @lru_cache(maxsize=64)
 def _tables(modes: Modes, device: torch.device) -> _Tables:
     variation, materials = modes.variation, modes.materials
-    loadings = variation.loadings[..., :COMPONENTS] * variation.trust[:, None, None]
+    loadings = variation.loadings[..., :COMPONENTS]
+    # A material that varies by as much as it is bright would often be black where there is little of it.
+    room = _MOST_ANSWER * modes.means.norm(dim=1) / loadings.flatten(1).norm(dim=1).clamp(min=1e-30)
+    sizes = (variation.trust * room.clamp(1e-3, 1))[:, None]
+    loadings = loadings * sizes[..., None]
     weights = torch.stack([variation.drift, torch.eye(materials, dtype=torch.float32)])
     answers = torch.cat(
         [pad(loadings.transpose(0, 1), (0, materials)), pad(weights, (COMPONENTS, 0))]
     )
     basis = torch.cat([modes.axes, modes.means])
-    leftover = pad(modes.leftover * variation.trust[:, None] ** 2, (0, materials), value=1)
+    leftover = pad(modes.leftover * sizes**2, (0, materials), value=1)
     # Through `mix`, whose sums do not depend on the number of threads.
     products, drifts = mix(basis, basis.T / modes.bands), mix(variation.drift, modes.means)
     tables = basis, padded(basis), products, drifts, answers, leftover

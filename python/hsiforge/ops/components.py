@@ -18,7 +18,7 @@ CONTEXT = 8
 TAIL = 24
 COMPONENTS = 31  # and then the logarithm of the noise's gain
 MOST_MODES = 32
-FARTHEST = 3.5
+MOST_DIMMING = 0.95  # of the weighted brightness of a pixel's materials
 
 
 class Variation(NamedTuple):

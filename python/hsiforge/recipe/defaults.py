@@ -18,6 +18,10 @@ def may_be_learned(abundances: Any) -> bool:
     return isinstance(abundances, dict) and abundances.keys() <= _LEARNED_KEYS
 
 
+def must_be_learned(abundances: Mapping[str, Any]) -> bool:
+    return bool(abundances.keys() & _ONLY_LEARNED)
+
+
 def with_learned_defaults(settings: Mapping[str, Any], sources: Sources) -> dict[str, Any]:
     result, generator = dict(settings), None
     endmembers, abundances, sensor = (
@@ -30,7 +34,7 @@ def with_learned_defaults(settings: Mapping[str, Any], sources: Sources) -> dict
     ):
         generator = stored_generator(sources.get, "generator", name)
     if may_be_learned(abundances) and (
-        (generator and generator.layout) or abundances.keys() & _ONLY_LEARNED
+        (generator and generator.layout) or must_be_learned(abundances)
     ):
         result["abundances"] = {"kind": "learned", **abundances}
     if generator and generator.noise and isinstance(sensor, dict) and sensor.get("snr") is None:

@@ -11,7 +11,7 @@ import numpy as np
 
 from hsiforge import gan
 from hsiforge.core import checks, storage
-from hsiforge.recipe.defaults import may_be_learned
+from hsiforge.recipe.defaults import may_be_learned, must_be_learned
 from hsiforge.stages.stage import USUAL_KINDS
 
 MAX_FILE_BYTES = 1 << 20
@@ -58,7 +58,11 @@ def overridden(settings: Mapping[str, Any], changes: Mapping[str, Any]) -> dict[
         old = result.get(name, {})
         if isinstance(change, dict) and isinstance(old, dict):
             kind = old.get("kind", USUAL_KINDS.get(name))
-            if name == "abundances" and change.get("kind") == "learned" and may_be_learned(old):
+            if (
+                name == "abundances"
+                and may_be_learned(old)
+                and (must_be_learned(old) or change.get("kind") == "learned")
+            ):
                 kind = "learned"
             merged = {**old, **change} if change.get("kind", kind) == kind else change
             change = {key: value for key, value in merged.items() if value is not None}

@@ -21,8 +21,8 @@ def with_estimated_truth(real: Scene, materials: int, seed: int = 0) -> Scene:
     VCA's endmembers are outliers that few pixels resemble, so each becomes the mean of its purest
     pixels. Of several starts, the one that explains the cube best is kept.
     """
-    spectra = real.cube[real.mask & real.cube.isfinite().all(-1)]
-    spectra = spectra[:: max(1, len(spectra) // _MOST_PIXELS)].double()
+    places = (real.mask & real.cube.sum(-1).isfinite()).nonzero()
+    spectra = real.cube[*places[:: max(1, len(places) // _MOST_PIXELS)].T].double()
     tried = []
     for start in range(_STARTS):
         endmembers = vca(spectra, materials, checks.seed(seed) ^ start << 56)

@@ -16,6 +16,7 @@ SPACINGS = (2.0, 4.5, 10.0, 24.0, 5.0)  # pixels; the last is for the modes and 
 REACH = 0.78  # a lattice's correlation is close to exp(-(lag / (reach * spacing))²)
 LAGS = (1, 2, 3, 4, 6, 8, 12, 16)
 _PRIOR_PAIRS = 5.0  # of uncorrelated pixels, which keep a rare material's estimate modest
+_MOST_TEXTURED = 0.99  # the root of a white part near 0 would magnify rounding
 _ROUNDS = 6
 _SEEDS = (100, 101, 102)
 
@@ -50,6 +51,7 @@ def closest_variances(targets: Tensor) -> Tensor:
         [nnls(system, np.append(own / lags[:, 0], 100))[0] for own in targets.flatten(0, 1).numpy()]
     )
     parts = (parts / parts.sum(1, keepdims=True))[:, :-1]
+    parts *= np.minimum(1, _MOST_TEXTURED / parts.sum(1, keepdims=True).clip(1e-9))
     return torch.from_numpy(parts).view(*targets.shape[:2], -1).mT.float().contiguous()
 
 
