@@ -31,7 +31,8 @@ def codes_of(model, abundances, normals):
 
 
 def from_modes(model, abundances, codes, draw, normals):
-    """[P, 32]: the blend of the two modes that most of a window, placed by `draw`, falls on."""
+    """[P, 32]: the blend of the two modes that most of a window, placed by `draw`, falls on;
+    and whether it falls on two."""
     leader, pixels = abundances.argmax(1), torch.arange(len(codes))
     context = torch.cat([codes, abundances @ model.measures], 1)
     gates = torch.cat([model.gates[..., :1, :], model.gates[..., 1:, :].triu()], -2)
@@ -52,11 +53,11 @@ def from_modes(model, abundances, codes, draw, normals):
     ):
         inputs = torch.cat([whitened[pixels, mode].clamp(-3.5, 3.5), normals], 1)
         total = total + cover[:, None] * affine(inputs, model.maps[leader, mode])
-    return total
+    return total, covers[:, 1] > 0
 
 
 def components(model, abundances, scale, seed, scene, spread, impurity, texture):
-    """The op's three results for one scene's abundances [H, W, R], in float64."""
+    """The op's three results for one scene's abundances [H, W, R] in float64, and where modes blend."""
     model = type(model)(*(each.double() if each.is_floating_point() else each for each in model))
     height, width, _ = abundances.shape
     weights = (abundances if scale is None else abundances * scale).flatten(0, 1).double()
@@ -71,7 +72,9 @@ def components(model, abundances, scale, seed, scene, spread, impurity, texture)
         random.words(seed, scene, random.MODES, pixel, torch.arange(2, 8))
     ).flatten(1)
     normals = torch.cat([leading[:, :3], white[:, 3:]], 1)
-    found = from_modes(model, abundances, codes, torch.special.ndtr(leading[:, 3]), normals)
+    found, blended = from_modes(
+        model, abundances, codes, torch.special.ndtr(leading[:, 3]), normals
+    )
     found = found + (weights[..., None] * affine(codes[:, None], model.loadings)).sum(1)
     size, impurities = (
         spread * (1 - abundances**4 @ (1 - model.trust))[:, None],
@@ -81,7 +84,7 @@ def components(model, abundances, scale, seed, scene, spread, impurity, texture)
     size = torch.where(size * change < -0.95 * mean, -0.95 * mean / change, size)
     rows = torch.cat([size * found[:, :-1], weights + impurities * (weights @ model.drift)], 1)
     results = rows, found[:, -1].clamp(-3, 3).exp(), torch.cat([size, size * codes, impurities], 1)
-    return [each.unflatten(0, (height, width)) for each in results]
+    return [each.unflatten(0, (height, width)) for each in (*results, blended)]
 
 
 def confined(endmembers, abundances, ceiling):

@@ -28,11 +28,13 @@ def compare(device, count, height, width, materials, modes, settings, scaled):
     assert found[0].shape == (count, height, width, 31 + materials)
     for n, scene in enumerate(scenes if maps.numel() else []):
         own = None if scale is None else scale[n]
-        wanted = reference.components.components(model, maps[n], own, SEED, scene, *settings)
+        *wanted, blended = reference.components.components(
+            model, maps[n], own, SEED, scene, *settings
+        )
         for each, right in zip(found, wanted, strict=True):
-            # Between two modes, the window magnifies the rounding of their chances 64 times.
-            assert_close(each[n], right, single=3e-4)
-            assert (each[n].cpu() - right).abs().median() < 1e-6
+            assert_close(each[n].cpu()[~blended], right[~blended])
+            # The window is 1/64 of the likeliest mode's chance, so it magnifies the rounding of their sum.
+            assert_close(each[n].cpu()[blended], right[blended], single=64 * modes * 1e-5)
 
 
 @pytest.mark.parametrize(

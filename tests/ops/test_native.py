@@ -6,6 +6,7 @@ from torch.fx.experimental.proxy_tensor import make_fx
 
 import hsiforge as hf
 from helpers import random_layers, simplex
+from hsiforge.gan.networks import Networks
 from hsiforge.ops import native
 
 A, E = torch.rand(5, 3), torch.rand(3, 7)
@@ -51,7 +52,7 @@ def test_a_kernel_holds_its_arguments_to_their_names_and_types(changes, message)
 def test_an_integer_serves_for_a_real_number():
     layers, maps = random_layers(2, [3, 4, 9]), simplex(4, 4, 2)
     whole, real = (
-        hf.gan.Generator(layers, slopes, ("a", "b"), 0.7, 1.0).render(maps)
+        hf.gan.Generator(Networks(layers, slopes), ("a", "b"), 0.7, 1.0).render(maps)
         for slopes in ((0.2, 1), (0.2, 1.0))
     )
     assert whole == real

@@ -77,7 +77,7 @@ def _split(spectra: Tensor, residuals: Tensor, axes: Tensor, start: Tensor | Non
 
 
 def _only_noise(found: Residuals) -> Tensor:
-    """Which components but the first are as large and as Gaussian as noise alone would make them."""
+    """Which components are as large and as Gaussian as noise alone would make them."""
     pixels, bands = found.signal.shape
     variances = (found.floor + found.photon * found.signal) @ found.axes.square().T
     squares = found.scores.square() / (variances + 1e-300)
@@ -85,9 +85,7 @@ def _only_noise(found: Residuals) -> Tensor:
     kurtosis = squares.square().mean(0) / sizes.square().clamp(min=1e-300) - 3
     # The largest variance that chance gives a component (Marchenko and Pastur), and a little more.
     edge = _MARGIN * (1 + math.sqrt(bands / pixels)) ** 2
-    plain = (sizes < edge) & (kurtosis.abs() < 0.5 + 4 * math.sqrt(24 / pixels))
-    plain[0] = False
-    return plain
+    return (sizes < edge) & (kurtosis.abs() < 0.5 + 4 * math.sqrt(24 / pixels))
 
 
 def _unexplained_by_other_bands(residuals: Tensor) -> Tensor | None:
