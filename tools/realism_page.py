@@ -111,7 +111,7 @@ def main(data, names):
             "real texture": found.real_texture,
             "seconds": seconds,
         }
-        if real.mask.all():  # a class map's halves hold different classes
+        if real.mask.all():  # the CNN has no mask
             figures["unseen pixels"], ratios = unseen_half(real)
             figures |= {"transfer": statistics.median(ratios), "worst transfer": max(ratios)}
         print(
