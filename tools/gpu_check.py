@@ -49,6 +49,8 @@ SHARING = [
     f"tests/ops/test_{op}.py"
     for op in (
         "render",
+        "components",
+        "layout",
         "automaton",
         "settings_per_scene",
         "total_variation",
