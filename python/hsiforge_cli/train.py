@@ -136,7 +136,7 @@ def _print_realism(result: "Realism") -> None:
     columns = slice(None if result.generated else -1)
     print()
     options.print_table(header[columns], [row[columns] for row in rows])
-    print(f"\ndistance from the real scene: {result.pure:.2f} pure, {result.mixed:.2f} mixed")
+    print(f"\ndistance from the real scene: {result.distances()}")
     print(f"texture: {result.texture:z.2f}, against {result.real_texture:z.2f} in the real scene")
     for text, value in (
         ("pixels that a classifier tells from real ones (50% is chance)", result.pixel_accuracy),

@@ -51,6 +51,11 @@ class Realism:
     example: Scene  # on the real abundances, or on some tiles of a large scene's
     generated: list[Scene]  # on new maps, if the generator has a layout
 
+    def distances(self) -> str:
+        """In words. A class map has no mixed pixels, and some scenes no pure ones."""
+        both = (self.pure, "pure"), (self.mixed, "mixed")
+        return ", ".join(f"{value:.2f} {name}" for value, name in both if not math.isnan(value))
+
 
 @runtime.isolated
 def realism(generator: Generator, real: Scene, seeds: int = 8, **settings: Any) -> Realism:

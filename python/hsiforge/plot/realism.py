@@ -77,7 +77,7 @@ def _figures(result: Realism) -> str:
     parts = [
         known and f"told from real ones: {known} (chance is 50%)",
         not math.isnan(result.copied) and f"copied {result.copied:.0%}",
-        f"distance {result.pure:.2f} pure, {result.mixed:.2f} mixed",
+        f"distance {result.distances()}",
         f"texture {result.texture:z.2f} (real {result.real_texture:z.2f})",
     ]
     return "; ".join(part for part in parts if part)
