@@ -43,7 +43,7 @@ def realism_figure(real: Scene, results: Mapping[str, Realism]) -> Figure:
             )
     for axes in grid[len(first.materials) :]:
         axes.set_axis_off()
-    grid[0].set_ylabel("reflectance")
+    grid[0].set_ylabel(real.quantity)
     grid[0].legend(frameon=False, fontsize="small")
     bottom.suptitle("mean and standard deviation of the pixels above 0.8")
     return figure
