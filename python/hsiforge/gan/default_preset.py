@@ -121,15 +121,10 @@ class DefaultModel(Model):
         first[1 + CODES :] *= _LABEL_GAIN
 
         centred = pixels.abundances - pixels.abundances.mean(0)
-        measures = (
-            _LABEL_GAIN
-            * residuals.principal_axes(centred, torch.ones_like(centred[:, 0]), CONTEXT - CODES)[
-                0
-            ].T
-        )
-        left = found.scores - codes.features(self._shares, self.codes) @ self._loadings.flatten(
-            0, 1
-        )
+        axes, _ = residuals.principal_axes(centred, centred.new_ones(len(centred)), CONTEXT - CODES)
+        measures = _LABEL_GAIN * axes.T
+        explained = codes.features(self._shares, self.codes) @ self._loadings.flatten(0, 1)
+        left = found.scores - explained
         values = torch.cat(
             [self.codes, pixels.abundances @ measures, left, found.log_gain[:, None]], 1
         )

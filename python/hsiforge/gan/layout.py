@@ -218,10 +218,12 @@ def inner(places: Tensor) -> Tensor:
 
 def place_codes(views: int, side: int) -> Tensor:
     """[views, side, side] int32: how the kernels name each place."""
-    axis = torch.arange(side, dtype=torch.int32)
-    return (
-        torch.arange(views, dtype=torch.int32)[:, None, None] << AXIS_BITS | axis[:, None]
-    ) << AXIS_BITS | axis
+    view, axis = (torch.arange(count, dtype=torch.int32) for count in (views, side))
+    return _place_code(view[:, None, None], axis[:, None], axis)
+
+
+def _place_code(view: Tensor, y: Tensor, x: Tensor) -> Tensor:
+    return (view << AXIS_BITS | y) << AXIS_BITS | x
 
 
 def place_parts(codes: Tensor) -> tuple[Tensor, Tensor, Tensor]:
@@ -243,7 +245,7 @@ def _turned_jumps(jumps: Tensor) -> Tensor:
     """A place that is turned looks like its jumps turned alike."""
     (view, y, x), last, turned = place_parts(jumps), jumps.shape[1] - 1, []
     for turns in range(4):
-        code = ((view & ~3 | view + turns & 3) << AXIS_BITS | y) << AXIS_BITS | x
+        code = _place_code(view & ~3 | view + turns & 3, y, x)
         turned.append(code.rot90(turns, (1, 2)))
         y, x = last - x, y
     return torch.stack(turned, 1).flatten(0, 1)

@@ -69,9 +69,7 @@ class Networks(Spectra):
         return render.render(*inputs, *size, *settings).view(-1, self.bands)[:count]
 
     def mean_spectra(self, controls: Sequence[Controls], device: torch.device) -> Tensor:
-        return torch.stack(
-            [_moments(self, own._replace(texture=0.0), device)[0] for own in controls]
-        )
+        return torch.stack([_moments(self, *own[:2], device)[0] for own in controls])
 
     def rendered(self, draws: Draws) -> "NetworkRender":
         return NetworkRender(self, draws)
@@ -116,9 +114,7 @@ class NetworkRender(Rendered):
 
     def power(self) -> Tensor:
         maps, scale, _, _, controls, _ = self.draws
-        each = [
-            _moments(self.spectra, own._replace(texture=0.0), maps.device)[1] for own in controls
-        ]
+        each = [_moments(self.spectra, *own[:2], maps.device)[1] for own in controls]
         products = each[0] if len(each) == 1 else torch.stack(each)[:, None, None]
         return linear_power(maps if scale is None else maps * scale, products)
 
@@ -143,12 +139,14 @@ class NetworkRender(Rendered):
 
 
 @lru_cache(maxsize=1024)
-def _moments(networks: Networks, controls: Controls, device: torch.device) -> tuple[Tensor, Tensor]:
+def _moments(
+    networks: Networks, truncation: float, min_purity: float, device: torch.device
+) -> tuple[Tensor, Tensor]:
     """The mean spectra [R, B], and the expected mean products of two spectra [R, R]."""
     if device != _CPU:
-        on_host = _moments(networks, controls, _CPU)
+        on_host = _moments(networks, truncation, min_purity, _CPU)
         return on_host[0].to(device), on_host[1].to(device)
-    means, powers = [], []
+    controls, means, powers = Controls(truncation, min_purity, 0.0), [], []
     for material in range(networks.materials):
         drawn = networks.samples(material, MEAN_SAMPLES, controls, 0, _MEAN_SCENE)
         # NumPy, because its sums do not depend on the number of threads.

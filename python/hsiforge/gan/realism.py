@@ -68,13 +68,13 @@ def realism(generator: Generator, real: Scene, seeds: int = 8, **settings: Any) 
     pixels = Pixels.of(examples.sampled(real))
     checks.shape("the real cube", real.cube, "height", "width", generator.bands)
     settings = {"snr": "learned" if generator.noise else None, **settings}
-    pure = (pixels.abundances > PURE).T
+    real_maps, pure = pixels.maps(), (pixels.abundances > PURE).T
     classes = [*pure, ~pure.any(0)]
     measure_texture, textures = TextureMeter(pixels), []
     found = [Moments(generator.bands).add(pixels.spectra[members]) for members in classes]
     made = [Moments(generator.bands) for _ in classes]
     for seed in reversed(range(checks.integer("seeds", seeds, 1))):
-        example = generator.render(pixels.maps(), seed=seed, **settings)
+        example = generator.render(real_maps, seed=seed, **settings)
         spectra = example.cube[pixels.mask].double()
         textures.append(measure_texture(spectra))
         for moments, members in zip(made, classes, strict=True):
@@ -107,8 +107,8 @@ def realism(generator: Generator, real: Scene, seeds: int = 8, **settings: Any) 
         real_texture=measure_texture(pixels.spectra),
         texture=sum(textures) / seeds,
         pixel_accuracy=telling_apart.pixel_accuracy(pixels.spectra, spectra, pixels.mask),
-        patch_accuracy=telling_apart.patch_accuracy(pixels.maps(), maps) if maps else math.nan,
-        copied=telling_apart.copied_share(pixels.maps(), corners) if maps else math.nan,
+        patch_accuracy=telling_apart.patch_accuracy(real_maps, maps) if maps else math.nan,
+        copied=telling_apart.copied_share(real_maps, corners) if maps else math.nan,
         materials=materials,
         example=example,
         generated=[
