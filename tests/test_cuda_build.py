@@ -30,7 +30,8 @@ def inspect():
 
 
 def test_every_architecture_is_compiled_in(inspect):
-    assert set(re.findall(r"sm_(\d+)", inspect("--list-elf"))) == {"75", "80", "86", "89", "90"}
+    found = set(map(int, re.findall(r"sm_(\d+)", inspect("--list-elf"))))
+    assert found == {75, 80, 86, 89, 90, 100, 120}
     assert "sm_90.ptx" in inspect("--list-ptx")
 
 
