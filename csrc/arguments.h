@@ -33,7 +33,15 @@ Maybe<T> maybe(const T& field) {
   return {field};
 }
 
-enum class Type { kInteger, kNumber, kFloat32Array, kFloat64Array, kInt64Array, kInt32Array };
+enum class Type {
+  kInteger,
+  kNumber,
+  kFloat32Array,
+  kFloat64Array,
+  kInt64Array,
+  kInt32Array,
+  kBoolArray
+};
 
 struct Argument {
   std::string name;

@@ -5,7 +5,8 @@
 
 namespace hsiforge {
 
-// Where a kernel runs: `threads` on the CPU, `stream` on the GPU.
+// Where a kernel runs: `threads` on the CPU, `stream` on the GPU. Given a stream, the CUDA emulator
+// runs nothing, and counts its launches in the i64 that it points to.
 struct Launch {
   int threads;
   void* stream;

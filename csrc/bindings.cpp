@@ -17,8 +17,8 @@ namespace {
 
 // An array comes as the name of its dtype and its address.
 u64 word_of(const std::string& kernel, const Argument& argument, py::handle value) {
-  static const char* const kWanted[] = {"an integer", "a number", "float32",
-                                        "float64",    "int64",    "int32"};
+  static const char* const kWanted[] = {"an integer", "a number", "float32", "float64",
+                                        "int64",      "int32",    "bool"};
   const char* wanted = kWanted[static_cast<int>(argument.type)];
   std::string found = Py_TYPE(value.ptr())->tp_name;
   if (py::isinstance<py::tuple>(value)) {

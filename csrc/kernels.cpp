@@ -38,6 +38,8 @@ constexpr Type type_of() {
     return sizeof(Element) == sizeof(float) ? Type::kFloat32Array : Type::kFloat64Array;
   } else if constexpr (std::is_same_v<Element, i32>) {
     return Type::kInt32Array;
+  } else if constexpr (std::is_same_v<Element, bool>) {
+    return Type::kBoolArray;
   } else {
     static_assert(std::is_same_v<Element, i64> || std::is_same_v<Element, Octave>);
     return Type::kInt64Array;

@@ -30,6 +30,20 @@ constexpr i64 kMaxBlocks = 3;  // so that small tests go round those loops
 #define UNROLL_A_LITTLE _Pragma("unroll 4")
 #define DEVICE __device__ __forceinline__
 
+#ifdef __CUDACC__
+// runtime.py reads the error's name, to say what can be done about it.
+inline std::runtime_error launch_failure(cudaError_t error) {
+  int driver = 0;
+  cudaDriverGetVersion(&driver);
+  const auto dotted = [](int n) {
+    return std::to_string(n / 1000) + "." + std::to_string(n % 1000 / 10);
+  };
+  return std::runtime_error(std::string(cudaGetErrorName(error)) + ": " +
+                            cudaGetErrorString(error) + "; built with CUDA " +
+                            dotted(CUDART_VERSION) + ", driver for CUDA " + dotted(driver));
+}
+#endif
+
 template <class... Args>
 void launch_blocks(const Launch& launch, i64 blocks, void (*kernel)(Args...),
                    std::type_identity_t<Args>... args) {
@@ -37,10 +51,10 @@ void launch_blocks(const Launch& launch, i64 blocks, void (*kernel)(Args...),
 #ifdef __CUDACC__
   kernel<<<grid, kThreads, 0, static_cast<cudaStream_t>(launch.stream)>>>(args...);
   if (const cudaError_t error = cudaGetLastError(); error != cudaSuccess) {
-    throw std::runtime_error(std::string("CUDA launch failed: ") + cudaGetErrorString(error));
+    throw launch_failure(error);
   }
 #else
-  (void)launch;
+  if (launch.stream) return void(++*static_cast<i64*>(launch.stream));
   emulate(grid, kThreads, [&] { kernel(args...); });
 #endif
 }

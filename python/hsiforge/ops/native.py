@@ -12,7 +12,9 @@ from hsiforge.ops.memory import new_output
 
 FLOATS = (torch.float32, torch.float64)
 _NUMBERS = checks.PLAIN_TYPES - {list}
-_DTYPE_NAMES = {getattr(torch, name): name for name in ("float32", "float64", "int32", "int64")}
+_DTYPE_NAMES = {
+    getattr(torch, name): name for name in ("float32", "float64", "int32", "int64", "bool")
+}
 
 
 def launch(kernel: str, **arguments: Any) -> None:
