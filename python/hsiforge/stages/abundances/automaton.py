@@ -20,15 +20,28 @@ _MIXED_REGION = 24  # pixels across
 
 
 class Automaton(Proportioned, FromFile):
+    """Regions of one material each, which a cellular automaton mixes at their borders (Marrero
+    et al.)."""
+
     kind = "automaton"
 
-    start: Literal["voronoi", "noise"] | None = None  # or the maps at `path`
+    start: Literal["voronoi", "noise"] | None = None
+    """The first map: `"voronoi"` regions, unless there is a `path`, or `"noise"`, a random
+    material in each pixel, which soon turns grey."""
     region_size: int | None = setting(None, ge=1, le=checks.MAX_SIDE)
+    """Pixels across a Voronoi region. By default 64, or 24 with `until_purity`, and less where a
+    material would otherwise have under two regions."""
     iterations: int | None = setting(None, ge=0, le=op.MAX_STEPS)
+    """Steps of the automaton. By default 400, and fewer for shrunken regions. With
+    `until_purity` it is the most allowed, by default 200,000."""
     until_purity: Fraction | None = None
+    """Stop when no abundance exceeds this. It is an error if that never happens."""
     p_mix: float = 0.2
+    """A pixel's chance, in each step, to average with a neighbour."""
     p_exchange: float = 0.5
+    """Its chance to take a neighbour's value instead."""
     window: int = 3
+    """The side of the square of neighbours, in pixels: odd, up to 31."""
 
     @model_validator(mode="after")
     def _check(self) -> Self:

@@ -18,12 +18,16 @@ _Alpha = Annotated[float, setting(ge=draw.GAMMA_SHAPES[0], le=draw.GAMMA_SHAPES[
 
 
 class Dirichlet(Proportioned):
+    """Independent pixels from a Dirichlet distribution."""
+
     table, kind = "abundances", "dirichlet"
     writes = ("abundances",)
     batched = True
     halo = 0
 
     alpha: _Alpha | list[_Alpha] = 1.0
+    """The concentration: one number, or one per material. Small values give pure pixels. With
+    `proportions` it is the mean over the materials."""
 
     def setup(self, plan: Plan) -> None:
         self.check_proportions(plan)

@@ -14,15 +14,21 @@ from hsiforge.stages.tables import Length, setting
 
 
 class RandomField(Proportioned):
+    """The softmax of one Gaussian random field for each material."""
+
     table, kind = "abundances", "field"
     writes = ("abundances",)
     batched = True
     stream = draw.Stream.FIELD
 
     covariance: Literal["matern", "exponential", "gaussian", "spherical"] = "matern"
+    """The shape of the fields' covariance."""
     length: Length = 12.0
+    """The correlation length, in pixels."""
     smoothness: float = setting(1.5, ge=SMOOTHNESS_LIMITS[0], le=SMOOTHNESS_LIMITS[1])
+    """The Matérn covariance's order: larger is smoother."""
     contrast: float = setting(2.5, ge=0, le=1000)
+    """Multiplies the unit fields before the softmax. More gives purer pixels."""
 
     def setup(self, plan: Plan) -> None:
         self.check_proportions(plan)

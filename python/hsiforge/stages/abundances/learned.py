@@ -11,13 +11,18 @@ from hsiforge.stages.tables import setting
 
 
 class LearnedLayout(Proportioned):
+    """Maps that look like those of the real scene that a generator learned from."""
+
     table, kind = "abundances", "learned"
     writes = ("abundances",)
     batched = True
     halo = 0
 
-    generator: str | None = None  # in place of the endmembers'
+    generator: str | None = None
+    """Whose layout to follow; by default the endmembers' generator. It serves any endmembers
+    with as many materials."""
     feature_size: float = setting(1.0, ge=FEATURE_SIZES[0], le=FEATURE_SIZES[1])
+    """Multiplies the size of everything in the map."""
     _layout: Layout
 
     def setup(self, plan: Plan) -> None:

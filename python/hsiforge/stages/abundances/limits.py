@@ -13,7 +13,9 @@ class Limits(Stage):
     halo = 0
 
     max_purity: Fraction | None = None
+    """Blend pixels that are purer than this towards an even mixture of their materials."""
     max_materials: int | None = setting(None, ge=1)
+    """Keep only this many of each pixel's largest abundances."""
 
     def wanted(self) -> bool:
         return self.max_purity is not None or self.max_materials is not None

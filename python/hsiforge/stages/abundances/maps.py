@@ -19,8 +19,12 @@ class FromFile(Stage):
     batched = True
 
     path: str | None = None
+    """A file of abundance maps. They are used whole, or cropped at random to a smaller scene.
+    The automaton starts from them."""
     size: list[int] | None = None
+    """That file's height and width, if it holds a list of pixels and does not say."""
     order: Literal["row", "column"] | None = None
+    """Whether such a list goes by row or by column."""
     _maps: Tensor
 
     def setup(self, plan: Plan) -> None:
@@ -44,6 +48,9 @@ class FromFile(Stage):
 
 
 class RealMaps(FromFile):
+    """A real scene's abundances."""
+
     kind = "scene"
 
     path: str
+    """A file of abundance maps. They are used whole, or cropped at random to a smaller scene."""

@@ -19,6 +19,9 @@ class Proportioned(Stage):
     """A kind of abundances that can favour some materials."""
 
     proportions: list[Annotated[float, setting(ge=0, le=1e9)]] | None = None
+    """One weight per material: its mean share over many scenes, before `max_purity` and
+    `max_materials`. By default even, or the real scene's for `learned`, where 0 leaves a
+    material out."""
 
     def check_proportions(self, plan: Plan) -> None:
         if self.proportions is None:

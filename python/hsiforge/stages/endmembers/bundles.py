@@ -42,11 +42,16 @@ class Members(PixelEndmembers):
 
 
 class Bundles(Measured):
+    """Each pixel takes one spectrum from each material's bundle of spectra."""
+
     kind = "bundles"
     stream = draw.Stream.BUNDLE
 
     members: dict[str, Annotated[list[str], setting(min_length=1)]] | None = None
+    """Library spectra by material, such as `{ plant = ["spruce", "pine"] }`. Without it, `path`
+    is a real scene whose pixels above 0.8 pure are the bundles."""
     truth: str | None = None
+    """A file with that real scene's abundances."""
     _sizes: Tensor  # of the bundles, which lie end to end in the spectra
     _means: Tensor
 

@@ -19,6 +19,8 @@ NOISE_GAIN = Field("_noise_gain", IMAGE)
 
 
 class Learned(Stage):
+    """Spectra that vary from pixel to pixel as a generator learned from a real scene."""
+
     table, kind = "endmembers", "learned"
     reads = ("abundances",)
     writes = ("endmembers", VARIABILITY)
@@ -27,11 +29,20 @@ class Learned(Stage):
     halo = 0
 
     generator: str
+    """A bundled generator's name, or a file that `hsiforge train` wrote."""
     materials: list[str | int] | None = setting(None, min_length=1)
+    """Only these of its materials, by name or number."""
     truncation: float | None = setting(None, ge=0)
+    """How much the spectra vary: 0 gives each material's typical spectrum. By default, as
+    learned."""
     min_purity: Fraction | None = None
+    """Use only the variability of real pixels that are at least this pure. By default, as
+    learned."""
     scale: bool = True
+    """Whether brightness varies from pixel to pixel as it did in the real scene."""
     texture: float = setting(1.0, ge=0, le=MAX_TEXTURE)
+    """Multiplies the distance over which neighbouring pixels vary alike; 0 makes them
+    independent."""
     _generator: gan.Generator
 
     @property

@@ -19,13 +19,20 @@ from hsiforge.stages.tables import setting
 
 
 class FromLibrary(Measured):
+    """Measured spectra, one for each material."""
+
     kind = "library"
     fixed = ("count",)
 
     names: list[str] | None = setting(None, min_length=1)
+    """Spectra by name; `hsiforge info --library` lists them."""
     group: Literal["mineral", "vegetation", "water", "snow"] | None = None
+    """Draw only from this group."""
     count: int | None = setting(None, ge=1, le=checks.MAX_MATERIALS)
+    """Draw this many for each scene: from `names`, from `group`, or from all that cover the
+    bands."""
     min_angle: float | None = setting(None, ge=0, le=90)
+    """The least spectral angle between those drawn, in degrees."""
     _apart: Apart
 
     @model_validator(mode="after")

@@ -26,9 +26,14 @@ class Measured(Stage):
     halo = 0
 
     path: str | None = None
+    """A file or folder of spectra; by default the bundled USGS library."""
     divisor: Positive | None = None
+    """Divides its values to give reflectance; by default, as the file says."""
     scaling: Fraction | None = None
+    """The extended linear model: each material's brightness in each pixel is uniform within this
+    of 1."""
     scaling_length: Length = 12.0
+    """The correlation length of that brightness, in pixels; 0 for none."""
     _spectra: Tensor  # [K, B]
     _divisor: float | None  # that they were read with, if each scene has its own
 

@@ -33,6 +33,7 @@ class _Variation(Stage):
 
     db: float
     length: Length = 12.0
+    """The correlation length, in pixels; 0 for none."""
 
     def errors(self, batch: Batch, count: int, parts: int = 1) -> Tensor:
         """Uniform fields, of which that many together have the stated power."""
@@ -47,6 +48,7 @@ class Scaling(_Variation):
     kind = "scaling"
 
     db: float = setting(20.0, ge=5, le=300)  # with less, a factor could be negative
+    """The endmembers' mean square over that of the change, in dB."""
 
     def setup(self, plan: Plan) -> None:
         plan.change("scale", VARIABILITY.name)
@@ -68,6 +70,7 @@ class Smooth(_Variation):
     writes = (VARIABILITY,)
 
     db: float = setting(20.0, ge=13, le=300)  # likewise
+    """The endmembers' mean square over that of the change, in dB."""
     _waves: Tensor
 
     def setup(self, plan: Plan) -> None:

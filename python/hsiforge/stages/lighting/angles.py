@@ -41,11 +41,16 @@ def _all_lit(batch: Batch, *angles: Tensor) -> Outputs:
 
 
 class Constant(Geometry):
+    """The same angles in every pixel."""
+
     kind = "constant"
 
     incidence: Zenith = 30.0
+    """The Sun's angle from the surface normal, in degrees."""
     emergence: Zenith = 0.0
+    """The sensor's angle from the surface normal, in degrees."""
     azimuth: Bearing = 0.0
+    """The angle between their planes, in degrees; 0 on the Sun's side."""
 
     def run(self, batch: Batch) -> Outputs:
         return _all_lit(batch, *(batch.each(getattr(self, name), 2) for name in ANGLES))
@@ -58,6 +63,7 @@ class RandomAngles(Geometry):
     stream = draw.Stream.ANGLES
 
     max_angle: Zenith = 80.0
+    """Incidence and emergence are uniform up to this, in degrees."""
 
     def run(self, batch: Batch) -> Outputs:
         (height, width), key, most = batch.size, batch.key(), batch.each(self.max_angle, 2)
@@ -69,12 +75,17 @@ class RandomAngles(Geometry):
 
 
 class AngleMaps(Geometry):
+    """Maps of angles from a file, stretched to the scene."""
+
     kind = "angles"
     fixed = ("bands",)
 
     path: str
+    """An image or arrays of angles in degrees."""
     bands: list[int] | None = None
+    """Which three bands hold incidence, emergence and the third angle, if the file does not say."""
     third: Literal["azimuth", "phase"] | None = None
+    """What the third angle is, if the file does not say."""
     _maps: list[Tensor]
 
     def setup(self, plan: Plan) -> None:

@@ -25,6 +25,8 @@ _SKY_INCIDENCE = 60.0
 
 
 class Shading(Stage):
+    """Terrain shading and cast shadows."""
+
     table = "shading"
     reads = ("cube", "mask", "incidence")
     writes = (
@@ -39,6 +41,7 @@ class Shading(Stage):
     halo = 0
 
     diffuse: Fraction = 0.15
+    """The share of a level pixel's light that comes from an even sky."""
     _hapke: Hapke | None
 
     def setup(self, plan: Plan) -> None:

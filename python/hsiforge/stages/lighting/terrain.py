@@ -31,9 +31,13 @@ _LARGEST_KEPT = 1 << 20  # pixels
 
 class Terrain(Geometry):
     sun_zenith: Zenith = 30.0
+    """The Sun's angle from the vertical, in degrees."""
     sun_azimuth: Bearing = 135.0
+    """Its direction, in degrees clockwise from the top of the image."""
     view_zenith: Zenith = 0.0
+    """The sensor's angle from the vertical, in degrees."""
     view_azimuth: Bearing = 0.0
+    """Its direction, in degrees clockwise from the top of the image."""
 
     def setup(self, plan: Plan) -> None:
         plan.write(DIRECT, SKY, SUNLIT, COS_SUN)
@@ -59,12 +63,17 @@ class Terrain(Geometry):
 
 
 class Crater(Terrain):
-    """The same in every scene with the same settings, so small ones are kept."""
+    """A spherical bowl.
+
+    It is the same in every scene with the same settings, so small ones are kept.
+    """
 
     kind = "crater"
 
     diameter: float = setting(0.8, ge=1e-3, le=10)
+    """As a part of the scene's shorter side."""
     depth: float = setting(0.15, ge=1e-4, le=0.5)
+    """As a part of the diameter."""
 
     def survey(self, batch: Batch) -> Lighting | Tensor:
         each = (
@@ -100,12 +109,18 @@ def _crater_maps(keys: list[tuple[Any, ...]]) -> list[Tensor]:
 
 
 class Fractal(Terrain):
+    """Random rough terrain with craters and cliffs."""
+
     kind = "fractal"
 
     slope: float = setting(8.0, ge=0, le=60)
+    """The root mean square slope, in degrees."""
     hurst: float = setting(0.8, gt=0, le=1)
+    """The Hurst exponent: larger is smoother."""
     craters: int = setting(12, ge=0, le=relief.MAX_FEATURES)
+    """How many craters."""
     cliffs: int = setting(1, ge=0, le=relief.MAX_FEATURES)
+    """How many cliffs."""
 
     def survey(self, batch: Batch) -> Lighting:
         settings = batch.settings(self.slope, self.hurst, self.craters, self.cliffs)
@@ -115,12 +130,18 @@ class Fractal(Terrain):
 
 
 class Elevation(Terrain):
+    """A random crop of an elevation model."""
+
     kind = "elevation"
     fixed = ("spacing",)
 
     path: str
+    """A one-band image or an array of heights."""
     spacing: Positive | Annotated[list[Positive], setting(min_length=2, max_length=2)] | None = None
+    """The distance between pixels in the unit of the heights: one number, or that between rows
+    and that between columns. A georeferenced image has its own."""
     exaggeration: Positive = 1.0
+    """Multiplies the heights."""
     _heights: Tensor
     _spacings: Values  # of each row
 

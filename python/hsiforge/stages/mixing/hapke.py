@@ -55,14 +55,25 @@ class Hapke(Stage):
     halo = 0
 
     b: _Lobe | list[_Lobe] = 0.0
+    """How narrow the phase function's two lobes are; 0 is isotropic. This and the next four are
+    one number, or one per material."""
     c: Fraction | list[Fraction] = 0.5
+    """The weight of the backward lobe."""
     h: _Size | list[_Size] = 0.0
+    """The width of the opposition effect."""
     b0: _Size | list[_Size] = 0.0
+    """The height of the opposition effect."""
     roughness: _Slope | list[_Slope] = 0.0
+    """The mean slope, in degrees."""
     h_function: Literal["1981", "1993", "2002", 1981, 1993, 2002] = "1981"
+    """Which of Hapke's approximations of Chandrasekhar's H, by its year."""
     radiance_factor: bool = False
+    """Make the cube I/F, and not the reflectance factor."""
     spectra: Literal["reflectance", "albedo"] = "reflectance"
+    """What the library holds: reflectances, or single-scattering albedos."""
     laboratory: Laboratory = Laboratory()
+    """`{ incidence, emergence, azimuth }` in degrees, at which the library was measured and
+    `scene.endmembers` is given."""
 
     def setup(self, plan: Plan) -> None:
         if plan.fields.keys() & {"scale", VARIABILITY.name}:
@@ -133,12 +144,12 @@ class Hapke(Stage):
 
 
 class Intimate(Hapke):
-    """The model of the mixed albedos."""
+    """Grains mixed together: Hapke's model of the mixed albedos."""
 
     kind = "intimate"
 
 
 class Areal(Hapke):
-    """Each material's reflectance, mixed linearly."""
+    """Patches side by side: each material's Hapke reflectance, mixed linearly."""
 
     kind = "areal"

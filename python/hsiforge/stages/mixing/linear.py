@@ -12,6 +12,8 @@ from hsiforge.stages.tables import Fraction, setting
 
 
 class Linear(Stage):
+    """y = Σ aᵢmᵢ, for abundances a and endmembers m."""
+
     table, kind = "mixing", "linear"
     reads = ("abundances",)
     writes = ("cube",)
@@ -28,11 +30,12 @@ class Linear(Stage):
 
 
 class Polynomial(Linear):
-    """y + b y²."""
+    """y + b y², where y is the linear mixture."""
 
     kind = "polynomial"
 
     b: float = setting(0.25, ge=-1, le=10)
+    """The weight of the square."""
 
     def run(self, batch: Batch) -> Outputs:
         cube = super().run(batch)["cube"]
@@ -42,11 +45,15 @@ class Polynomial(Linear):
 
 
 class Bilinear(Linear):
-    """y + γ Σ aᵢaⱼ mᵢmⱼ over i < j. That sum is half of y² less the squares of its parts."""
+    """y + γ Σ aᵢaⱼ mᵢmⱼ over i < j, where y is the linear mixture.
+
+    That sum is half of y² less the squares of its parts.
+    """
 
     kind = "bilinear"
 
     gamma: Fraction = 1.0
+    """γ, the weight of the products."""
 
     def run(self, batch: Batch) -> Outputs:
         shares, endmembers = batch["abundances"], batch.pixel_endmembers()

@@ -24,6 +24,8 @@ _FILLS = {"scale": 1, "library_rows": -1, "albedos": torch.nan}
 
 
 class Targets(Stage):
+    """Matt targets that cover a part of single pixels."""
+
     table = "targets"
     reads = ("cube", "abundances", "endmembers")
     writes = (*reads, Field("targets", IMAGE, dtype="int64"))
@@ -33,10 +35,15 @@ class Targets(Stage):
     halo = 0
 
     names: list[str] = setting(min_length=1)
+    """Spectra of the library, which take turns."""
     path: str | None = None
+    """A file or folder of spectra; by default the bundled USGS library."""
     divisor: Positive | None = None
+    """Divides its values to give reflectance; by default, as the file says."""
     count: int = setting(8, ge=0, le=10**6)
+    """Targets in each scene, at most one in a pixel."""
     fraction: Fraction = 0.3
+    """The part of its pixel that each covers."""
     _spectra: Tensor
 
     def setup(self, plan: Plan) -> None:

@@ -38,7 +38,9 @@ class OnBands(Stage):
     halo = 0
 
     bands: BandList | None = None
+    """Band centres in nm, as a list or `{ first, last, count }`, or a sensor's name."""
     widths: Positive | list[Positive] | None = None
+    """Full widths at half maximum, in nm; by default the distance to the nearest band."""
 
     @model_validator(mode="after")
     def _check(self) -> Self:

@@ -30,6 +30,7 @@ class Blur(Stage):
     batched = True
 
     blur: float | None = setting(None, ge=0, le=MAX_BLUR)
+    """The full width at half maximum of a Gaussian point-spread function, in pixels."""
 
     def wanted(self) -> bool:
         return self.blur is not None

@@ -27,6 +27,8 @@ class BandCorrelation(Stage):
     halo = 0
 
     band_correlation: float | None = setting(None, ge=-1, le=1)
+    """The noise's correlation between neighbouring bands; k bands apart, its kth power. For at
+    most 2,000 bands."""
 
     def wanted(self) -> bool:
         return self.band_correlation is not None

@@ -30,7 +30,10 @@ class Downsampling(Stage):
     batched = True
 
     factor: int = setting(4, ge=2, le=int(MAX_BLUR))
-    blur: float | None = setting(None, ge=0, le=2 * MAX_BLUR)  # in fine pixels
+    """Fine pixels along a coarse one's side. It must divide the scene's size."""
+    blur: float | None = setting(None, ge=0, le=2 * MAX_BLUR)
+    """The full width, in fine pixels, of the Gaussian around each coarse pixel's middle; by
+    default `factor`."""
 
     @property
     def fwhm(self) -> float:

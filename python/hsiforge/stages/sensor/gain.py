@@ -25,7 +25,9 @@ class Gain(Stage):
     halo = 0
 
     stripes: Fraction | None = None
+    """The standard deviation of each column's gain in each band; stored as `gain`."""
     dead_bands: _Count | list[_Count] | None = None
+    """Bands that read 0: a list of them, counted from 0, or how many to draw."""
 
     def wanted(self) -> bool:
         return self.stripes is not None or self.dead_bands is not None

@@ -20,6 +20,7 @@ class Impulses(Stage):
     halo = 0
 
     impulses: Fraction | None = None
+    """The share of values that read 0 or 1, with equal chances; marked in `impulses`."""
 
     def wanted(self) -> bool:
         return self.impulses is not None

@@ -43,8 +43,14 @@ class Noise(Stage):
     halo = 0
 
     snr: Decibels | list[Decibels] | Literal["learned", "inf"] | None = None
+    """Mean squared signal over mean squared noise, in dB. A list gives each band its own, and
+    `inf` is no noise. `"learned"` is the real sensor's noise, and the default where the
+    generator has it."""
     noise: Literal["white", "per-band"] = "white"
+    """With an `snr` in dB: `"white"` is one level for all bands, and `"per-band"` the same ratio
+    in each."""
     photon_fraction: Fraction = 0.0
+    """With an `snr` in dB: the part of the noise variance that is in proportion to the signal."""
     _learned: parts.Noise | None = None
 
     @field_validator("snr", mode="before")
@@ -161,6 +167,7 @@ class SecondNoise(Stage):
     halo = 0
 
     snr: Decibels | None = None
+    """The ratio, in dB, for white noise on this cube alone; by default it has none."""
 
     def wanted(self) -> bool:
         return self.snr is not None

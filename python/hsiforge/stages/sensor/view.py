@@ -22,6 +22,7 @@ class View(OnBands):
     )
 
     bands: BandList
+    """Band centres in nm, as a list or `{ first, last, count }`, or a sensor's name."""
     _centres: Tensor
     _responses: Tensor
 
