@@ -11,6 +11,7 @@ from torch import Tensor
 from hsiforge import runtime
 from hsiforge.core import checks
 from hsiforge.core.arrays import Array, ArrayLike, as_floats, as_output, in_kind
+from hsiforge.core.kinds import answers_in_kind
 from hsiforge.ops import native
 from hsiforge.ops.memory import new_output
 from hsiforge.ops.registration import batch_first, define, sum_of_parts
@@ -18,7 +19,8 @@ from hsiforge.ops.registration import batch_first, define, sum_of_parts
 _NAMES = ("abundances", -2, "materials"), ("cube", -1, "bands")  # of mix, and of its transpose
 
 
-def mix(abundances: ArrayLike, endmembers: ArrayLike, out: Array | None = None) -> Any:
+@answers_in_kind
+def mix(abundances: ArrayLike, endmembers: ArrayLike, out: Array | None = None) -> Array:
     """The sum of endmembers weighted by abundances [..., R], as spectra [..., B].
 
     `endmembers` is [R, B], or [..., R, B] with one leading axis for each of the abundances', as

@@ -8,7 +8,8 @@ import torch
 from torch import Tensor
 
 from hsiforge.core import checks
-from hsiforge.core.arrays import ArrayLike, as_floats, in_kind
+from hsiforge.core.arrays import Array, ArrayLike, as_floats, in_kind
+from hsiforge.core.kinds import answers_in_kind
 from hsiforge.ops import native
 from hsiforge.ops.memory import new_output
 from hsiforge.ops.registration import define
@@ -18,7 +19,8 @@ _PIECE = 1 << 15  # elements
 _MAX_PIECES = 1024
 
 
-def total_variation(x: ArrayLike, dim: int | Sequence[int] = -1) -> Any:
+@answers_in_kind
+def total_variation(x: ArrayLike, dim: int | Sequence[int] = -1) -> Array:
     """The sum of |differences| between neighbours along `dim`, or along each of several.
 
     For a cube, -1 is the bands and (-3, -2) the image. Differentiable, with slope 0 at a tie.
