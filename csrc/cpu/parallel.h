@@ -4,6 +4,7 @@
 #include <new>
 
 #include "math/real.h"
+#include "team.h"
 
 namespace hsiforge::BACKEND {
 
@@ -13,27 +14,27 @@ constexpr i64 kGrain = 1 << 15;
 // Calls body(item, thread) for every item. The body must not throw.
 template <class Body>
 void parallel_for(int threads, i64 items, Body body) {
-#ifdef _OPENMP
-  if (threads > 1 && items > 1) {
-    // Runs start long, because two threads that touch one new huge page both clear it, and end
-    // short, so that the threads finish together. A thread's first run is its own, which keeps
-    // repeated passes over the same items in the same caches.
-    const auto run_from = [=](i64 item) { return divide_up(items - item, 4 * threads); };
-    const i64 first_run = run_from(0);
-    i64 next = threads * first_run;
-    // Always the whole team, because libgomp ends the threads that a smaller team leaves out.
-#pragma omp parallel for schedule(static, 1) num_threads(threads)
-    for (int thread = 0; thread < threads; ++thread) {
-      for (i64 item = thread * first_run, run = first_run; item < items;) {
-        for (const i64 end = lesser(items, item + run); item < end; ++item) body(item, thread);
-        run = greater<i64>(1, run_from(__atomic_load_n(&next, __ATOMIC_RELAXED)));
-        item = __atomic_fetch_add(&next, run, __ATOMIC_RELAXED);
-      }
-    }
+  if (threads <= 1 || items <= 1) {
+    for (i64 item = 0; item < items; ++item) body(item, 0);
     return;
   }
-#endif
-  for (i64 item = 0; item < items; ++item) body(item, 0);
+  // Runs start long, because two threads that touch one new huge page both clear it, and end
+  // short, so that the threads finish together. A thread's first run is its own, which keeps
+  // repeated passes over the same items in the same caches.
+  const auto run_from = [=](i64 item) { return divide_up(items - item, 4 * threads); };
+  const i64 first_run = run_from(0);
+  i64 next = threads * first_run;
+  const auto work = [&](int thread) {
+    for (i64 item = thread * first_run, run = first_run; item < items;) {
+      for (const i64 end = lesser(items, item + run); item < end; ++item) body(item, thread);
+      run = greater<i64>(1, run_from(__atomic_load_n(&next, __ATOMIC_RELAXED)));
+      item = __atomic_fetch_add(&next, run, __ATOMIC_RELAXED);
+    }
+  };
+  // Always the whole team, because libgomp ends the threads that a smaller team leaves out.
+  run_team(
+      threads,
+      [](const void* given, int thread) { (*static_cast<decltype(&work)>(given))(thread); }, &work);
 }
 
 // Calls body(begin, end) over [0, count) in pieces of `size`, which no thread count changes.
