@@ -2,12 +2,15 @@
 
 Values stay in the host's memory, and each storage is marked with the device that it stands for.
 Torch's rules for mixing devices are enforced, and launches and host waits are counted. hsiforge takes
-its CUDA paths, but its kernels run on the CPU. This patches torch for good, so it needs its own process.
+its CUDA paths, but its kernels run on the CPU. A graph's capture computes nothing, and its replay does
+the same work at the same addresses. This patches torch for good, so it needs its own process.
 """
 
 import collections
 import contextlib
+import ctypes
 import threading
+from functools import partial
 from types import SimpleNamespace
 
 import pytest
@@ -15,16 +18,18 @@ import torch
 import torch._dynamo  # before the patches, whose classes it would look into
 from torch.utils._mode_utils import no_dispatch
 from torch.utils._python_dispatch import TorchDispatchMode
-from torch.utils._pytree import tree_leaves
+from torch.utils._pytree import tree_leaves, tree_map_only
 
 from hsiforge import _core, runtime
 
 Tensor, Base = torch.Tensor, torch._C.TensorBase
 counts = collections.Counter()  # of "launches" and "waits"
+launched = collections.Counter()  # by op or kernel
 launched_on = set()
 state = threading.local()  # as in CUDA, each thread has its own current device
 
 UNMARKED = "unmarked"  # made inside torch's C++, where no device can be seen
+MADE_OF_OTHERS = torch._C.DispatchKey.CompositeImplicitAutograd
 WAITING_OPS = {
     *("_local_scalar_dense", "nonzero", "masked_select", "equal", "allclose", "bincount"),
     *(
@@ -37,6 +42,8 @@ WAITING_OPS = {
     ),
 }
 INDEXING_OPS = {"index", "index_put", "index_put_", "_index_put_impl_"}
+NO_WORK = {"_unsafe_view", "_local_scalar_dense", "lift_fresh"}
+COPY_FIRST = {"constant_pad_nd", "masked_fill", "scatter", "index_put", "index_add", "index_fill"}
 TAKE_HOST_SCALARS = {
     *("where", "masked_fill", "fill", "index_fill", "_fused_adam", "_foreach_add"),
     *("add", "sub", "mul", "div", "rsub", "lerp", "ge", "clamp"),
@@ -70,10 +77,69 @@ def number_of(device):
     return None if device.type != "cuda" else current() if device.index is None else device.index
 
 
+def capturing():
+    """The graph that this thread is capturing, if any."""
+    return getattr(state, "graph", None)
+
+
 def wait():
     counts["waits"] += 1
-    if getattr(state, "capturing", False):
+    if capturing():
         raise RuntimeError("operation not permitted when stream is capturing")
+
+
+def launch(name, count=1):
+    counts["launches"] += count
+    launched[name] += count
+
+
+def launches_in(name, args, tensors):
+    """Estimates, where torch's CUDA code is known to take more than one kernel for an op."""
+    if name in ("sort", "topk"):  # a copy, the indices, and one pass in shared memory or cub's many
+        return 4 if args[0].shape[-1] <= 4096 else 12
+    if name.startswith("_fft"):
+        return 2 * len(args[1])
+    if name in ("cat", "stack"):
+        return -(-len(args[0]) // 64)
+    if name in COPY_FIRST:
+        return 2
+    return 1 + (name == "where") * sum(not on_gpu(each) for each in tensors)  # it fills its scalars
+
+
+def only_describes(op, name):
+    return op.is_view or torch.Tag.inplace_view in op.tags or "empty" in name or name in NO_WORK
+
+
+class Graph:
+    def __init__(self):
+        self.steps, self.buffers = [], []
+
+    def replay(self):
+        launch("graph")
+        with no_dispatch():
+            for step in self.steps:
+                step()
+
+    def capture(self, op, args, kwargs):
+        """Gives the op's results, whose values mean nothing until a replay."""
+        if op._schema.is_mutable:
+            self.steps.append(lambda: op(*args, **kwargs))
+            return kwargs.get("out", args[0])
+        for stand_in in torch.Tensor.zero_, lambda each: each.fill_(1):  # an index, or a divisor
+            with contextlib.suppress(RuntimeError):
+                given = tree_map_only(Tensor, lambda t, f=stand_in: f(t.clone()), (args, kwargs))
+                result = op(*given[0], **given[1])
+                break
+        self.fill_at_replay(result, lambda: op(*args, **kwargs))
+        return result
+
+    def fill_at_replay(self, result, make):
+        def step():
+            if any(map(on_gpu, tree_leaves(result))):
+                for old, new in zip(tree_leaves(result), tree_leaves(make()), strict=True):
+                    old.copy_(new)
+
+        self.steps.append(step)
 
 
 class Rules(TorchDispatchMode):
@@ -86,12 +152,22 @@ class Rules(TorchDispatchMode):
         if op.namespace == "hsiforge":  # whose own calls into torch count too
             with self:
                 return op._op_dk(torch._C.DispatchKey.CompositeExplicitAutograd, *args, **kwargs)
+        if op.has_kernel_for_dispatch_key(MADE_OF_OTHERS):  # such as `to`, which may copy or not
+            with self:
+                return op._op_dk(MADE_OF_OTHERS, *args, **kwargs)
         name = op._schema.name.partition("::")[2]
         tensors = [each for each in tree_leaves((args, kwargs)) if isinstance(each, Tensor)]
         places = {place_of(each) for each in tensors if on_gpu(each)}
         if places:
             self.check(op, name, args, tensors, places)
-        result = op(*args, **kwargs)
+        if (graph := capturing()) and places and not only_describes(op, name):
+            result = graph.capture(op, args, kwargs)
+        else:
+            result = op(*args, **kwargs)
+            if graph and "empty" in name:
+                graph.buffers.append(result)
+            elif graph and not tensors:  # made from nothing, on a device that is not yet known
+                graph.fill_at_replay(result, lambda: op(*args, **kwargs))
         unmarked = name != "lift_fresh" and all(place_of(each) == UNMARKED for each in tensors)
         if name != "copy_" and (places or unmarked):
             for each in tree_leaves(result):
@@ -104,7 +180,7 @@ class Rules(TorchDispatchMode):
         hosts = [each for each in tensors if place_of(each) is None]
         waits = name in WAITING_OPS
         if name == "copy_":
-            waits, hosts, places = bool(hosts), [], set()
+            waits, hosts, places = bool(hosts) and args[2:] != (True,), [], set()
         elif name in INDEXING_OPS:
             indices = [each for each in args[1] if each is not None]
             fills = name != "index" and args[2].numel() == 1
@@ -120,8 +196,8 @@ class Rules(TorchDispatchMode):
             raise RuntimeError(f"Expected all tensors to be on the same device ({op})")
         if waits:
             wait()
-        if not (op.is_view or "empty" in name or name in ("_unsafe_view", "_local_scalar_dense")):
-            counts["launches"] += 1
+        if not only_describes(op, name):
+            launch(name, launches_in(name, args, tensors))
 
 
 class Transfer(torch.autograd.Function):
@@ -150,10 +226,12 @@ def to(tensor, *given, copy=False, **options):
     )
     if there == here:
         return result
-    counts["launches"] += 1
+    launch("transfer")
     if not non_blocking:
         wait()
-    result = Transfer.apply(result, there)
+    result = Transfer.apply(source := result, there)
+    if graph := capturing():
+        graph.fill_at_replay(result, lambda: source)
     return result.contiguous() if layout == torch.contiguous_format else result
 
 
@@ -184,7 +262,8 @@ def with_device(make, like=False):
             raise RuntimeError("Expected the generator and the tensor to be on the same device")
         if place is not None and make.__name__.endswith("tensor"):
             wait()
-        counts["launches"] += place is not None and not like and make.__name__ != "empty"
+        if place is not None and not like and make.__name__ != "empty":
+            launch(make.__name__)
         result = make(*given, **options, **({} if device is None else {"device": "cpu"}))
         return placed(result, place) if type(result) is Tensor else result
 
@@ -215,16 +294,6 @@ def holding(name, value):
 
 def stream(*_):
     return SimpleNamespace(cuda_stream=0, wait_stream=bool, synchronize=wait)
-
-
-def launches_of(kernel, arguments):
-    if not kernel.startswith("automaton"):
-        return 1
-    steps, each = (
-        arguments["last_step"] - arguments["first_step"],
-        min(4, max(1, 8 // arguments["radius"])),
-    )
-    return -(-steps // each) + (arguments["rules"] is not None)  # its passes, near enough
 
 
 def install():
@@ -264,17 +333,22 @@ def install():
         current_device=current,
         device_count=lambda: 2,
         get_device_name=lambda *_: "pretend",
-        CUDAGraph=lambda: None,
-        graph=lambda _: holding("capturing", True),
-        is_current_stream_capturing=lambda: bool(getattr(state, "capturing", False)),
+        get_device_capability=lambda *_: (9, 0),
+        CUDAGraph=Graph,
+        graph=lambda graph, **_: holding("graph", graph),
+        is_current_stream_capturing=lambda: bool(capturing()),
     )
     runtime.why_no_cuda = lambda: None
 
-    def run_on_the_host(backend, kernel, arguments, *rest):
-        if backend == "cuda":
-            counts["launches"] += launches_of(kernel, arguments)
-            launched_on.add(current())
-        run(runtime.backend() if backend == "cuda" else backend, kernel, arguments, *rest)
+    def run_on_the_host(backend, kernel, arguments, threads, stream):
+        if backend != "cuda":
+            return run(backend, kernel, arguments, threads, stream)
+        # The CUDA code's own host side says how many launches it makes.
+        run("emulated_cuda", kernel, arguments, 1, ctypes.addressof(count := ctypes.c_int64()))
+        launch(kernel, count.value)
+        launched_on.add(current())
+        step = partial(run, runtime.backend(), kernel, arguments, threads, 0)
+        return graph.steps.append(step) if (graph := capturing()) else step()
 
     def run_under_the_rules(thread):
         with Rules():

@@ -22,7 +22,5 @@ def test_kernels_can_be_captured_in_a_graph_on_the_gpu(gpu):
     with torch.cuda.graph(graph := torch.cuda.CUDAGraph()):
         captured = run()
     maps.copy_(work.abundances())
-    if graph is None:  # the pretend device only refuses what cannot be captured
-        return
     graph.replay()
     torch.testing.assert_close(captured, run())

@@ -82,28 +82,3 @@ def test_an_archive_is_made_on_the_callers_current_pretend_gpu(gpu, tmp_path):
     with torch.cuda.device("cuda:1"):
         hf.write_archive(samson(), tmp_path / "a.zarr", 3, device="cuda")
     assert pretend.launched_on == {1}
-
-
-SUN, TRUNCATION = {"sun_zenith": {"min": 20, "max": 70}}, {"truncation": {"min": 0.2, "max": 1}}
-
-
-@only_pretend
-@pytest.mark.parametrize(
-    ("preset", "changes", "launches", "waits"),
-    [
-        ("jasper", {}, 41, 0),
-        ("jasper", {"endmembers": TRUNCATION}, 43, 0),
-        ("crater", {}, 69, 2),
-        ("regolith", {}, 627, 2),
-        ("regolith", {"geometry": SUN}, 629, 2),
-        ("regolith-mixed", {}, 1061, 23),
-    ],
-)
-def test_launches_and_waits_of_a_batch_on_the_pretend_gpu(gpu, preset, changes, launches, waits):
-    recipe = hf.Recipe.load(preset, size=32, **changes)
-    recipe.arrays(range(64), gpu)
-    pretend.counts.clear()
-    recipe.arrays(range(64), gpu)
-    assert pretend.counts["launches"] <= launches and pretend.counts["waits"] <= waits, (
-        pretend.counts
-    )

@@ -28,7 +28,7 @@ if TYPE_CHECKING:
     from hsiforge import plot, stages
     from hsiforge.archive import Archive, open_archive, write_archive
     from hsiforge.dataset import SceneDataset, SceneStream
-    from hsiforge.recipe import Recipe
+    from hsiforge.recipe import Recipe, SceneGraph
     from hsiforge.studies import evaluate, sweep
 
 # These need pydantic, zarr or matplotlib, which take time to import and which the kernels do without.
@@ -39,6 +39,7 @@ _ON_DEMAND = {
     "SceneDataset": "dataset",
     "SceneStream": "dataset",
     "Recipe": "recipe",
+    "SceneGraph": "recipe",
     "evaluate": "studies",
     "sweep": "studies",
 }
@@ -50,6 +51,7 @@ __all__ = [
     "Recipe",
     "Scene",
     "SceneDataset",
+    "SceneGraph",
     "SceneStream",
     "__version__",
     "abundance",

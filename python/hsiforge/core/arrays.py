@@ -10,6 +10,8 @@ import numpy.typing as npt
 import torch
 from torch import Tensor
 
+from hsiforge.core.transfers import sent_once
+
 Values: TypeAlias = npt.NDArray[Any]
 Floats: TypeAlias = npt.NDArray[np.float64]
 Array: TypeAlias = Tensor | Values
@@ -86,14 +88,9 @@ def as_floats(**arrays: object) -> list[Tensor]:
 
 
 def on_device(values: Sequence[Any] | Values, dtype: torch.dtype, device: torch.device) -> Tensor:
-    """Settings as a tensor."""
+    """Settings as a tensor, which must not be changed."""
     # Through NumPy, which reads a list several times as fast.
-    return sent(torch.from_numpy(np.array(values)).to(dtype), device)
-
-
-def sent(tensor: Tensor, device: torch.device) -> Tensor:
-    """A small tensor of the host's, without waiting for a GPU."""
-    return tensor if device.type == "cpu" else tensor.pin_memory().to(device, non_blocking=True)
+    return sent_once(torch.from_numpy(np.array(values)).to(dtype), device)
 
 
 def device_of(*values: object) -> torch.device:

@@ -34,8 +34,12 @@ class Memo(Generic[Key]):
             return
         try:
             if self._kept.setdefault(key, value) is value:
-                self._bytes += value.nbytes
+                self._bytes += _cost(value)
             while self._bytes > self._most:
-                self._bytes -= self._kept.pop(next(iter(self._kept))).nbytes
+                self._bytes -= _cost(self._kept.pop(next(iter(self._kept))))
         finally:
             self._lock.release()
+
+
+def _cost(value: Tensor) -> int:
+    return max(value.nbytes, 512)  # the least that a GPU's allocator gives

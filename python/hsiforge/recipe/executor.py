@@ -5,10 +5,11 @@ once and held: the stages without a halo, and the surveys.
 """
 
 import math
-from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from functools import partial
 from typing import Any
 
+import numpy as np
 import torch
 from torch import Tensor
 
@@ -18,6 +19,7 @@ from hsiforge.core.arrays import spans_of
 from hsiforge.core.fields import Field
 from hsiforge.core.pixel_endmembers import ALL, PixelEndmembers, SceneByScene
 from hsiforge.core.scene import rows_of
+from hsiforge.core.transfers import SCENES, Drawn, current_staging, sent
 from hsiforge.ops.memory import release_memory
 from hsiforge.recipe import ranges
 from hsiforge.recipe.outputs import checked_outputs
@@ -32,21 +34,11 @@ _HUGE_MAPS = 1 << 22  # pixels
 
 class Execution:
     def __init__(
-        self,
-        plan: Plan,
-        steps: Sequence[Step],
-        seed: int,
-        scenes: Tensor,
-        drawn: Mapping[str, list[Any]],
+        self, plan: Plan, steps: Sequence[Step], seed: int, device: torch.device, drawn: Drawn
     ) -> None:
-        """`drawn` holds each scene's value of each range, by its dotted name."""
-        self._plan, self._steps, self._seed, self._scenes, self._drawn = (
-            plan,
-            steps,
-            seed,
-            scenes,
-            drawn,
-        )
+        self._plan, self._steps, self._seed, self._drawn = plan, steps, seed, drawn
+        self._scenes = sent(_numbers(drawn), device, _numbers)
+        self._in_a_graph = current_staging() is not None
         self._all_rows = range(plan.size[0])
         self._held: dict[int, Fields] = {}
         self._surveyed: dict[int, Any] = {}
@@ -85,11 +77,18 @@ class Execution:
     def _stage(self, step: Step, scene: int | None = None) -> Stage:
         """With the values that the batch, or one scene of it, drew."""
         stage = step.stage
-        for key in step.ranges:
+        for key, ends in step.ranges.items():
             values = self._drawn[name := f"{stage.table}.{key}"]
-            value = (
-                PerScene(name, values) if scene is None and len(values) > 1 else values[scene or 0]
-            )
+            if self._in_a_graph:
+                if not stage.batched:
+                    raise ValueError(
+                        f"{name} cannot be a range in a graph: its stage is not batched"
+                    )
+                value = PerScene(name, values, ends)
+            elif scene is None and len(values) > 1:
+                value = PerScene(name, values)
+            else:
+                value = values[scene or 0]
             stage = ranges.with_value(stage, key.split("."), value)
         return stage
 
@@ -196,6 +195,10 @@ class Execution:
                 f"{step.stage.label()} has no halo, so it needs the whole cube, which is over the "
                 "limit of 2^32 values in memory"
             )
+
+
+def _numbers(drawn: Drawn) -> Tensor:
+    return torch.from_numpy(np.array(drawn[SCENES], np.int64))
 
 
 def _surveys(stage: Stage) -> bool:

@@ -1,11 +1,14 @@
 """Settings given as {min = ..., max = ...}, which take a new value in each scene."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
+from functools import lru_cache, partial
 from typing import Any, NamedTuple
 
+import numpy as np
 import torch
 from torch import Tensor
 
+from hsiforge.core.transfers import SCENES, Drawn, sent
 from hsiforge.ops import draw
 
 # Few enough that what a value costs to prepare, such as a generator's mean, is found in a cache.
@@ -18,14 +21,42 @@ class Range(NamedTuple):
     low: float
     high: float
 
-    def drawn(self, name: str, scenes: Tensor, seed: int) -> Tensor:
+    def drawn(self, name: str, scenes: Tensor, seed: int) -> list[Any]:
         """Uniform, ends included. It depends on the name, and not on the recipe's other ranges."""
-        ranks = draw.uniform(scenes, draw.named_seed(seed, name), draw.Stream.RANGES)
+        ranks = draw.uniform(scenes, draw.named_seed(seed, name), draw.Stream.RANGES).tolist()
         if isinstance(self.low, int):
             step = 2 if name in _ODD else 1
-            return self.low + step * draw.below(ranks, int(self.high - self.low) // step + 1)
-        levels = torch.linspace(self.low, self.high, LEVELS, dtype=torch.float64).to(scenes.device)
-        return levels[draw.below(ranks, LEVELS)]
+            count = int(self.high - self.low) // step + 1
+            return [self.low + step * int(rank * count) for rank in ranks]
+        levels = _levels(self.low, self.high)
+        return [levels[int(rank * LEVELS)] for rank in ranks]
+
+
+@lru_cache(maxsize=256)
+def _levels(low: float, high: float) -> list[float]:
+    return torch.linspace(low, high, LEVELS, dtype=torch.float64).tolist()
+
+
+def drawn(ranges: Mapping[str, Range], numbers: list[int], seed: int) -> Drawn:
+    """What the scenes of those numbers draw."""
+    if not ranges:
+        return {SCENES: numbers}
+    scenes = torch.from_numpy(np.array(numbers))
+    return {SCENES: numbers} | {n: each.drawn(n, scenes, seed) for n, each in ranges.items()}
+
+
+def as_tensors(drawn: Drawn, names: Sequence[str], device: torch.device) -> dict[str, Tensor]:
+    """Each [N], int64 or float64. Those of one type go to a GPU together."""
+    tensors: dict[str, Tensor] = {}
+    for whole in {isinstance(drawn[name][0], int) for name in names}:
+        alike = [name for name in names if isinstance(drawn[name][0], int) == whole]
+        table = partial(_table, alike)
+        tensors.update(zip(alike, sent(table(drawn), device, table), strict=True))
+    return {name: tensors[name] for name in names}
+
+
+def _table(names: Sequence[str], drawn: Drawn) -> Tensor:
+    return torch.from_numpy(np.array([drawn[name] for name in names]))
 
 
 def filled(settings: Any, value_of: Callable[[str, Range], Any], name: str = "") -> Any:

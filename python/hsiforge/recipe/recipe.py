@@ -6,13 +6,11 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from functools import partial
 from typing import Any
 
-import numpy as np
 import torch
 from torch import Tensor
 
 from hsiforge import runtime
 from hsiforge.core import checks, storage
-from hsiforge.core.arrays import sent
 from hsiforge.core.fields import STANDARD, Field
 from hsiforge.core.scene import Scene
 from hsiforge.recipe import ranges
@@ -225,11 +223,9 @@ class Recipe:
         numbers = [checks.integer("a scene's index", i, 0, checks.MAX_SCENE_INDEX) for i in indices]
         if not numbers:
             raise ValueError("indices must name at least one scene")
-        where, on_host = runtime.usable_device(device), torch.from_numpy(np.array(numbers))
-        drawn = {name: each.drawn(name, on_host, self.seed) for name, each in self._ranges.items()}
-        listed = {name: values.tolist() for name, values in drawn.items()}
-        execution = Execution(self._plan, self._steps, self.seed, sent(on_host, where), listed)
-        return execution, {name: sent(drawn[name], where) for name in drawn if name in names}
+        where, drawn = runtime.usable_device(device), ranges.drawn(self._ranges, numbers, self.seed)
+        execution = Execution(self._plan, self._steps, self.seed, where, drawn)
+        return execution, ranges.as_tensors(drawn, [n for n in self._ranges if n in names], where)
 
 
 def _with_drawn(make: Callable[[], Fields], drawn: dict[str, Tensor]) -> Fields:

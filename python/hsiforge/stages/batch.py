@@ -3,14 +3,17 @@
 import math
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
+from itertools import repeat
 from typing import Any, NoReturn, TypeVar
 
+import numpy as np
 import torch
 from torch import Tensor
 
 from hsiforge.core.arrays import Values, on_device
 from hsiforge.core.fields import PIXEL_ENDMEMBERS
 from hsiforge.core.pixel_endmembers import PixelEndmembers, Shared
+from hsiforge.core.transfers import Drawn, resident, sent
 from hsiforge.ops import draw
 from hsiforge.stages.plan import VARIABILITY, Step
 
@@ -21,8 +24,21 @@ class PerScene:
     """Stands for a ranged setting in a stage that is `batched`. It is no number, so that it cannot be
     taken for one."""
 
-    def __init__(self, name: str, values: list[Any]) -> None:
-        self.name, self.values = name, values
+    def __init__(self, name: str, values: list[Any], bounds: tuple[Any, Any] | None = None) -> None:
+        """A graph is replayed for other values, so it gives the `bounds` of them all."""
+        self.name, self._values, self._bounds = name, values, bounds
+
+    @property
+    def values(self) -> list[Any]:
+        if self._bounds is not None:
+            raise ValueError(
+                f"{self.name} cannot be a range in a graph: its values change the work that is done"
+            )
+        return self._values
+
+    @property
+    def ends(self) -> tuple[Any, Any]:
+        return self._bounds or (min(self._values), max(self._values))
 
     def __repr__(self) -> str:
         return f"<a value of {self.name} for each scene; read it through batch.each>"
@@ -113,7 +129,7 @@ class Batch:
     def each(self, setting: float, axes: int = 0) -> Tensor:
         """A setting as float32 [N], followed by that many axes of length 1."""
         if is_ranged(setting):
-            return self.tensor(self.numbers(setting)).view(-1, *[1] * axes)
+            return self.table(float, setting).view(-1, *[1] * axes)
         return torch.full(
             (len(self), *[1] * axes), setting, dtype=torch.float32, device=self.device
         )
@@ -122,7 +138,32 @@ class Batch:
         """[N, count], or [1, count] if no scene has its own, from a list or one number for all."""
         if not isinstance(setting, Sequence):
             return self.each(setting, 1).expand(-1, count)
-        return self.tensor(self.settings(*setting))
+        return self.table(lambda *own: own, *setting)
+
+    def table(
+        self, function: Callable[..., Any], *settings: Any, dtype: torch.dtype = torch.float32
+    ) -> Tensor:
+        """[N, ...] of `function(*values)` for each scene's values of the settings, or [1, ...] if no
+        scene has its own. It runs on the host, and gives a number or a row of them. The table must
+        not be changed."""
+        ranged = {each.name: each._values for each in settings if isinstance(each, PerScene)}
+        if not ranged:
+            return on_device([function(*settings)], dtype, self.device)
+
+        def rows(drawn: Drawn) -> Tensor:
+            columns = (drawn[s.name] if isinstance(s, PerScene) else repeat(s) for s in settings)
+            return torch.from_numpy(np.array(list(map(function, *columns)))).to(dtype)
+
+        return sent(rows(ranged), self.device, rows)
+
+    def ends(self, setting: Number) -> tuple[Number, Number]:
+        """The least and the most that a setting can be in this batch, to size the work by."""
+        return setting.ends if isinstance(setting, PerScene) else (setting, setting)
+
+    def constant(self, tensor: Tensor) -> Tensor:
+        """A tensor that the stage keeps, on the batch's device. It is sent once, and must never be
+        changed."""
+        return resident(tensor, self.device)
 
     def settings(self, *settings: Any) -> list[tuple[Any, ...]]:
         """The values of several in each scene, or just one tuple if no scene has its own."""
@@ -131,8 +172,8 @@ class Batch:
         return list(zip(*map(self.numbers, settings), strict=True))
 
     def tensor(self, values: Sequence[Any] | Values, dtype: torch.dtype = torch.float32) -> Tensor:
-        """On the batch's device."""
-        return on_device(values, dtype, self.device)
+        """A new one on the batch's device."""
+        return sent(torch.from_numpy(np.array(values)).to(dtype), self.device)
 
     def uniform(self, *shape: int) -> Tensor:
         """[N, *shape] in (0, 1), the same in every strip. Each call gives new numbers."""
@@ -158,15 +199,18 @@ class Batch:
         name = f"{stage.label()} {'run' if self.parts is None else 'survey'} {self._draws}"
         return draw.named_seed(self.seed, name), stage.stream or draw.Stream.OWN
 
-    def corners(self, stream: int, whole: Sequence[int]) -> list[list[int]]:
-        """Where each scene's random crop of a larger map begins."""
-        room = torch.tensor([whole[0] - self.size[0] + 1, whole[1] - self.size[1] + 1])
-        return draw.below(draw.uniform(self.scenes, self.seed, stream, 2).cpu(), room).tolist()
+    def corners(self, stream: int, whole: Sequence[int]) -> Tensor:
+        """[N, 2]: the row and column at which each scene's random crop of a larger map begins."""
+        room = on_device(np.subtract(whole[:2], self.size) + 1, torch.int64, self.device)
+        return draw.below(draw.uniform(self.scenes, self.seed, stream, 2), room)
 
-    def crops(self, image: Tensor, corners: list[list[int]]) -> Tensor:
+    def crops(self, image: Tensor, corners: Tensor) -> Tensor:
+        """[N, H, W, ...] from a map that the stage keeps."""
         height, width = self.size
-        parts = [image[y : y + height, x : x + width] for y, x in corners]
-        return torch.stack(parts).to(self.device)
+        if self.device.type == "cpu":  # where slices are many times as quick as indices
+            return torch.stack([image[y : y + height, x : x + width] for y, x in corners.tolist()])
+        windows = self.constant(image).unfold(0, height, 1).unfold(1, width, 1)
+        return windows.movedim((-2, -1), (2, 3))[corners[:, 0], corners[:, 1]].contiguous()
 
     def _map(self, make: Callable[..., Tensor], shape: Sequence[int]) -> Tensor:
         first = self.rows.start * self.size[1] * math.prod(shape)

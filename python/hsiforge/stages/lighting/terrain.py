@@ -161,5 +161,5 @@ class Elevation(Terrain):
         corners = batch.corners(draw.Stream.ELEVATION_CROP, self._heights.shape)
         heights = batch.crops(self._heights, corners).mul_(batch.each(self.exaggeration, 2))
         # On a grid of degrees the spacing changes with latitude; a crop takes its middle row's.
-        middles = [top + batch.size[0] // 2 for top, _ in corners]
+        middles = [top + batch.size[0] // 2 for top, _ in corners.tolist()]
         return self.lighting(batch, heights, self._spacings[middles].tolist())
