@@ -31,12 +31,19 @@ struct EmulatedWarp {
 };
 
 struct EmulatedBlock {
-  explicit EmulatedBlock(unsigned threads) : barrier(threads), warps(threads / 32) {}
+  EmulatedBlock(unsigned threads, std::size_t shared_bytes)
+      : barrier(threads), warps(threads / 32), shared(shared_bytes, 0xff) {}
   std::barrier<> barrier;
   std::deque<EmulatedWarp> warps;
+  std::vector<unsigned char> shared;  // NaN until written
 };
 
 inline EmulatedBlock* emulated_block;
+
+template <class T>
+T* dynamic_shared() {
+  return reinterpret_cast<T*>(emulated_block->shared.data());
+}
 
 inline void __syncthreads() { emulated_block->barrier.arrive_and_wait(); }
 inline void __syncwarp() { emulated_block->warps[threadIdx.x / 32].barrier.arrive_and_wait(); }
@@ -55,16 +62,17 @@ inline unsigned atomicOr(unsigned* address, unsigned bits) {
   return std::atomic_ref(*address).fetch_or(bits, std::memory_order_relaxed);
 }
 
-inline unsigned long long atomicAdd(unsigned long long* address, unsigned long long value) {
+template <class T>
+T atomicAdd(T* address, std::type_identity_t<T> value) {
   return std::atomic_ref(*address).fetch_add(value, std::memory_order_relaxed);
 }
 
 inline std::mutex emulator_mutex;  // shared memory is static, so launches take turns
 
 template <class Body>
-void emulate(unsigned grid, unsigned threads, Body body) {
+void emulate(unsigned grid, unsigned threads, std::size_t shared_bytes, Body body) {
   const std::lock_guard lock(emulator_mutex);
-  EmulatedBlock block(threads);
+  EmulatedBlock block(threads, shared_bytes);
   emulated_block = &block;
   std::vector<std::jthread> workers;
   for (unsigned thread = 0; thread < threads; ++thread) {

@@ -25,10 +25,14 @@ constexpr i64 kMaxBlocks = 3;  // so that small tests go round those loops
 #endif
 
 // Asking for one resident block stops the compiler from spilling registers to fit in more.
-#define KERNEL __global__ __launch_bounds__(kThreads, 1) void
+#define KERNEL KERNEL_SHARING(1)
+// With few enough registers for that many blocks on a multiprocessor.
+#define KERNEL_SHARING(blocks) __global__ __launch_bounds__(kThreads, blocks) void
 // A few loads in flight, without the registers that the compiler's own choice would take.
 #define UNROLL_A_LITTLE _Pragma("unroll 4")
 #define DEVICE __device__ __forceinline__
+
+constexpr i64 kUsualShared = 48 << 10;  // bytes that a block has on any GPU, without asking
 
 #ifdef __CUDACC__
 // runtime.py reads the error's name, to say what can be done about it.
@@ -42,21 +46,61 @@ inline std::runtime_error launch_failure(cudaError_t error) {
                             cudaGetErrorString(error) + "; built with CUDA " +
                             dotted(CUDART_VERSION) + ", driver for CUDA " + dotted(driver));
 }
+
+inline void check_launch(cudaError_t error) {
+  if (error == cudaSuccess) return;
+  cudaGetLastError();  // or the next launch would be blamed for it
+  throw launch_failure(error);
+}
+
+inline int device_attribute(cudaDeviceAttr attribute) {
+  int device = 0, value = 0;
+  check_launch(cudaGetDevice(&device));
+  check_launch(cudaDeviceGetAttribute(&value, attribute, device));
+  return value;
+}
+
+// The memory that `launch_blocks_with` gave the block. Its kernel must declare no other.
+template <class T>
+DEVICE T* dynamic_shared() {
+  extern __shared__ __align__(16) unsigned char bytes[];
+  return reinterpret_cast<T*>(bytes);
+}
 #endif
+
+// The shared memory that a block may take and still be one of `blocks` on a multiprocessor.
+inline i64 shared_bytes_within(int blocks) {
+  constexpr i64 kReserved = 1 << 10;
+#ifdef __CUDACC__
+  const i64 whole = device_attribute(cudaDevAttrMaxSharedMemoryPerMultiprocessor);
+#else
+  const i64 whole = 228 << 10;  // as on an H100
+#endif
+  return greater(whole / blocks - kReserved, kUsualShared);
+}
+
+template <class... Args>
+void launch_blocks_with(const Launch& launch, i64 blocks, i64 shared_bytes, void (*kernel)(Args...),
+                        std::type_identity_t<Args>... args) {
+  const unsigned grid = lesser(blocks, kMaxBlocks);
+#ifdef __CUDACC__
+  if (shared_bytes > kUsualShared) {
+    // Always the most, so that two threads of the host cannot lower it for each other.
+    check_launch(cudaFuncSetAttribute(kernel, cudaFuncAttributeMaxDynamicSharedMemorySize,
+                                      device_attribute(cudaDevAttrMaxSharedMemoryPerBlockOptin)));
+  }
+  kernel<<<grid, kThreads, shared_bytes, static_cast<cudaStream_t>(launch.stream)>>>(args...);
+  check_launch(cudaGetLastError());
+#else
+  if (launch.stream) return void(++*static_cast<i64*>(launch.stream));
+  emulate(grid, kThreads, shared_bytes, [&] { kernel(args...); });
+#endif
+}
 
 template <class... Args>
 void launch_blocks(const Launch& launch, i64 blocks, void (*kernel)(Args...),
                    std::type_identity_t<Args>... args) {
-  const unsigned grid = lesser(blocks, kMaxBlocks);
-#ifdef __CUDACC__
-  kernel<<<grid, kThreads, 0, static_cast<cudaStream_t>(launch.stream)>>>(args...);
-  if (const cudaError_t error = cudaGetLastError(); error != cudaSuccess) {
-    throw launch_failure(error);
-  }
-#else
-  if (launch.stream) return void(++*static_cast<i64*>(launch.stream));
-  emulate(grid, kThreads, [&] { kernel(args...); });
-#endif
+  launch_blocks_with(launch, blocks, 0, kernel, args...);
 }
 
 // N values that move in one wide access.

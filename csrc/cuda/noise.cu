@@ -7,16 +7,8 @@ namespace {
 KERNEL noise_kernel(NoiseArgs args, Teams teams, i64 quads) {
   for (i64 row = teams.first_row(); row < args.count * quads; row += teams.row_step()) {
     const i64 n = row / quads, first = (row - n * quads) * kQuad;
-    float* cube = args.cube + (n * args.pixels + first) * args.bands;
     for (i64 band = teams.member(); band < args.bands; band += teams.size()) {
-      float values[kQuad] = {};
-      UNROLL for (int i = 0; i < kQuad; ++i) {
-        if (first + i < args.pixels) values[i] = cube[i * args.bands + band];
-      }
-      add_noise_to_quad(args, n, first, band, values);
-      UNROLL for (int i = 0; i < kQuad; ++i) {
-        if (first + i < args.pixels) cube[i * args.bands + band] = values[i];
-      }
+      add_noise_in_place(args, n, first, band);
     }
   }
 }

@@ -1,6 +1,7 @@
-// A block renders 64 pixels. Each warp owns 8 of them, with its lanes along a layer's outputs, so
-// the sums over materials stay in registers and their stores coalesce. Weights pass through shared
-// memory, where all the warps use them.
+// A block renders a run of pixels one material at a time. That material's last layer, which is
+// nearly all of its weights, stays in shared memory for the whole run, and only the pixels that
+// hold the material go through it. A warp takes 8 of them at once, with its lanes along a layer's
+// outputs. The sums over materials are kept in the output, which leaves the registers to one layer.
 #include "cuda/launch.h"
 #include "math/render.h"
 
@@ -8,46 +9,47 @@ namespace hsiforge::BACKEND {
 namespace {
 
 constexpr int kRows = 8;
-constexpr int kBlock = kWarps * kRows;
+constexpr int kRun = kThreads;
 constexpr int kMaxColumns = 7;  // per lane: 224 bands, which holds most sensors in one slab
-constexpr int kStagedRows = 32;
+constexpr int kResidentBlocks = 2;
 
-struct Shared {
-  // [input, pixel]. Four more floats a row put neighbouring lanes' 16-byte stores in other banks.
-  alignas(16) float activations[kMaxWidth][kBlock + 4];
-  float weights[kStagedRows * kMaxColumns * kWarp];
-  unsigned present;  // a bit for each material that some pixel of the block holds
+using Rows = Pack<float, kRows>;
+
+struct Member {
+  float share;
+  short row;   // within the run
+  bool begun;  // whether an earlier material has written it
 };
 
-// The layer's outputs first + lane + 32 c for this warp's pixels. The whole block must call it.
-template <int Columns>
-DEVICE void apply_layer(const Layer& layer, i64 first, Shared& shared, float (&y)[Columns][kRows]) {
-  constexpr int kSpan = Columns * kWarp;
-  const int lane = threadIdx.x % kWarp, warp = threadIdx.x / kWarp;
-  const auto weight = [&](const float* row, int c) {
-    const i64 column = first + c * kWarp + lane;
-    return column < layer.outputs ? row[column] : 0.0f;
-  };
+// Followed by the last layer, [1 + inputs, Columns * kWarp].
+struct Shared {
+  Rows activations[kWarps][kMaxWidth];
+  Member members[kRun];
+  unsigned count;
+
+  DEVICE float* last_layer() { return reinterpret_cast<float*>(this + 1); }
+};
+
+// A slab of bands of a run of pixels.
+struct Run {
+  i64 n, first, first_band;
+  int pixels, bands;
+};
+
+// A layer's outputs lane + 32 c for the warp's pixels. `weight(k, c)` is from its row k.
+template <int Columns, class Weight>
+DEVICE void apply_layer(const Layer& layer, const Rows* inputs, Weight weight,
+                        float (&y)[Columns][kRows]) {
+  __syncwarp();
   UNROLL for (int c = 0; c < Columns; ++c) {
-    const float bias = weight(layer.bias, c);
+    const float bias = weight(0, c);
     UNROLL for (int r = 0; r < kRows; ++r) y[c][r] = bias;
   }
-  for (int start = 0; start < layer.inputs; start += kStagedRows) {
-    const int depth = lesser(kStagedRows, layer.inputs - start);
-    __syncthreads();
-    for (int k = warp; k < depth; k += kWarps) {
-      UNROLL for (int c = 0; c < Columns; ++c) {
-        shared.weights[k * kSpan + c * kWarp + lane] =
-            weight(layer.matrix() + (start + k) * layer.stride, c);
-      }
-    }
-    __syncthreads();
-    for (int k = 0; k < depth; ++k) {
-      const auto x = load_pack<kRows>(&shared.activations[start + k][warp * kRows]);
-      UNROLL for (int c = 0; c < Columns; ++c) {
-        const float w = shared.weights[k * kSpan + c * kWarp + lane];
-        UNROLL for (int r = 0; r < kRows; ++r) y[c][r] += x[r] * w;
-      }
+  _Pragma("unroll 2") for (int k = 0; k < layer.inputs; ++k) {
+    const Rows x = inputs[k];
+    UNROLL for (int c = 0; c < Columns; ++c) {
+      const float w = weight(1 + k, c);
+      UNROLL for (int r = 0; r < kRows; ++r) y[c][r] += x[r] * w;
     }
   }
   UNROLL for (int c = 0; c < Columns; ++c) {
@@ -56,24 +58,25 @@ DEVICE void apply_layer(const Layer& layer, i64 first, Shared& shared, float (&y
   __syncwarp();  // the warp is done with its activations, and may replace them
 }
 
+// These few weights come through the cache.
 template <int Columns>
-DEVICE void hidden_layer(const Layer& layer, Shared& shared) {
+DEVICE void hidden_layer(const Layer& layer, Rows* activations) {
+  const int lane = threadIdx.x % kWarp, stride = layer.stride, last = layer.outputs - 1;
   float y[Columns][kRows];
-  apply_layer(layer, 0, shared, y);
+  apply_layer(
+      layer, activations,
+      [&](int k, int c) { return layer.bias[k * stride + lesser(c * kWarp + lane, last)]; }, y);
   UNROLL for (int c = 0; c < Columns; ++c) {
-    Pack<float, kRows> values;
+    Rows values;
     UNROLL for (int r = 0; r < kRows; ++r) values[r] = y[c][r];
-    store_pack(&shared.activations[c * kWarp + threadIdx.x % kWarp][threadIdx.x / kWarp * kRows],
-               values);
+    activations[c * kWarp + lane] = values;
   }
 }
 
-// The generator's inputs for the warp's pixels from `first`. Four lanes, kRows apart, share a
-// pixel.
-DEVICE void draw_rows(const RenderArgs& args, const Draws draws, u32 first, int material,
-                      Shared& shared) {
+// The generator's inputs for the warp's pixels. Four lanes, kRows apart, share one.
+DEVICE void draw_rows(const RenderArgs& args, const Draws draws, u32 pixel, int material,
+                      Rows* activations) {
   const int part = threadIdx.x % kWarp / kRows, row = threadIdx.x % kRows;
-  const u32 pixel = first + row;
   float fields[4] = {};
   if (draws.texture) {
     // Parts 0 to 2 take a corner of each octave's triangle, and part 3 the white noise.
@@ -105,109 +108,121 @@ DEVICE void draw_rows(const RenderArgs& args, const Draws draws, u32 first, int 
     UNROLL for (int i = 0; i < 4; ++i) {
       const float rank =
           group == 0 && draws.texture ? rank_of_normal(fields[i]) : rank_of_word(words[i]);
-      shared.activations[4 * group + i][threadIdx.x / kWarp * kRows + row] =
-          input_of_rank(args, draws, 4 * group + i, rank);
+      activations[4 * group + i][row] = input_of_rank(args, draws, 4 * group + i, rank);
     }
   }
 }
 
-// One material's spectra, from band `first_band`, for the warp's pixels from `pixel`.
 template <int Columns>
-DEVICE void generate(const RenderArgs& args, const Draws draws, i64 pixel, int material,
-                     i64 first_band, Shared& shared, float (&spectra)[Columns][kRows]) {
+DEVICE void stage_last_layer(const Network& network, int material, const Run& run, Shared& shared) {
+  Layer layer(network, 0, network.weights + material * network.size);
+  for (int index = 1; index < network.layers; ++index) layer = Layer(network, index, layer.end());
+  for (int k = threadIdx.x / kWarp; k <= layer.inputs; k += kWarps) {
+    UNROLL for (int c = 0; c < Columns; ++c) {
+      const int band = c * kWarp + threadIdx.x % kWarp;
+      shared.last_layer()[k * Columns * kWarp + band] =
+          band < run.bands ? layer.bias[k * layer.stride + run.first_band + band] : 0;
+    }
+  }
+}
+
+// Adds one material to up to kRows members.
+template <int Columns>
+DEVICE void add_material(const RenderArgs& args, const Run& run, int material,
+                         const Member* members, int count, Shared& shared) {
   const Network& network = args.network;
-  draw_rows(args, draws, args.origin + pixel, material, shared);
+  const int lane = threadIdx.x % kWarp;
+  Rows* activations = shared.activations[threadIdx.x / kWarp];
+  const u32 pixel = args.origin + run.first + members[lesser(lane % kRows, count - 1)].row;
+  draw_rows(args, Draws(args, run.n), pixel, material, activations);
   Layer layer(network, 0, network.weights + material * network.size);
   for (int index = 1; index < network.layers; ++index) {
-    layer.outputs <= kWarp ? hidden_layer<1>(layer, shared)
-                           : hidden_layer<kMaxWidth / kWarp>(layer, shared);
+    layer.outputs <= kWarp ? hidden_layer<1>(layer, activations)
+                           : hidden_layer<kMaxWidth / kWarp>(layer, activations);
     layer = Layer(network, index, layer.end());
   }
-  apply_layer(layer, first_band, shared, spectra);
-}
-
-template <int Columns>
-DEVICE void store_rows(const float (&values)[Columns][kRows], float* out, i64 stride, i64 rows,
-                       i64 first_band, i64 bands) {
+  const float* weights = shared.last_layer() + lane;
+  float spectra[Columns][kRows];
+  apply_layer(
+      layer, activations, [=](int k, int c) { return weights[(k * Columns + c) * kWarp]; },
+      spectra);
   UNROLL for (int r = 0; r < kRows; ++r) {
+    if (r >= count) break;
+    const Member member = members[r];
+    const i64 flat = run.n * args.pixels + run.first + member.row;
+    const i64 row = args.abundances ? flat : flat * network.materials + material;
+    float* out = args.out + row * network.bands + run.first_band + lane;
+    float sums[Columns];
     UNROLL for (int c = 0; c < Columns; ++c) {
-      const i64 band = first_band + c * kWarp + threadIdx.x % kWarp;
-      if (r < rows && band < bands) out[r * stride + band] = values[c][r];
+      sums[c] = member.begun && c * kWarp + lane < run.bands ? out[c * kWarp] : 0;
+    }
+    UNROLL for (int c = 0; c < Columns; ++c) {
+      if (c * kWarp + lane < run.bands) out[c * kWarp] = sums[c] + member.share * spectra[c][r];
+    }
+  }
+}
+
+DEVICE void add_noise_to(const RenderArgs& args, const Run& run) {
+  for (int row = threadIdx.x / kWarp * kQuad; row < run.pixels; row += kWarps * kQuad) {
+    for (int at = threadIdx.x % kWarp; at < run.bands; at += kWarp) {
+      add_noise_in_place(noise_of(args), run.n, run.first + row, run.first_band + at);
     }
   }
 }
 
 template <int Columns>
-DEVICE void add_noise_to(float (&sums)[Columns][kRows], const RenderArgs& args, i64 n, i64 pixel,
-                         i64 first_band) {
-  UNROLL for (int c = 0; c < Columns; ++c) {
-    const u32 band = first_band + c * kWarp + threadIdx.x % kWarp;
-    if (band >= args.network.bands) continue;
-    UNROLL for (int r = 0; r < kRows; r += kQuad) {
-      add_noise_to_quad(noise_of(args), n, pixel + r, band, sums[c] + r);
-    }
-  }
-}
-
-DEVICE unsigned materials_present(const float* abundances, int pixels, int materials,
-                                  Shared& shared) {
-  __syncthreads();
-  if (threadIdx.x == 0) shared.present = 0;
-  __syncthreads();
-  unsigned seen = 0;
-  for (int i = threadIdx.x; i < pixels * materials; i += kThreads) {
-    if (abundances[i] != 0) seen |= 1u << i % materials;
-  }
-  if (seen) atomicOr(&shared.present, seen);
-  __syncthreads();
-  return shared.present;
-}
-
-template <int Columns>
-KERNEL render_kernel(const __grid_constant__ RenderArgs args, i64 blocks, i64 slabs) {
-  __shared__ Shared shared;
-  const int materials = args.network.materials;
-  const i64 bands = args.network.bands;
-  for (i64 item = blockIdx.x; item < args.count * blocks * slabs; item += gridDim.x) {
-    const i64 first_band = item % slabs * Columns * kWarp, n = item / slabs / blocks;
-    const i64 block_pixel = item / slabs % blocks * kBlock;
-    const i64 pixel = block_pixel + threadIdx.x / kWarp * kRows, rows = args.pixels - pixel;
-    const i64 flat = n * args.pixels + pixel;
-    const unsigned present =
-        args.abundances
-            ? materials_present(args.abundances + (n * args.pixels + block_pixel) * materials,
-                                lesser<i64>(kBlock, args.pixels - block_pixel), materials, shared)
-            : ~0u;
-    float sums[Columns][kRows] = {};
+KERNEL_SHARING(kResidentBlocks)
+render_kernel(const __grid_constant__ RenderArgs args, i64 runs, i64 slabs) {
+  Shared& shared = *dynamic_shared<Shared>();
+  const int materials = args.network.materials, own = threadIdx.x;
+  for (i64 item = blockIdx.x; item < args.count * runs * slabs; item += gridDim.x) {
+    Run run{item / slabs / runs, item / slabs % runs * kRun, item % slabs * Columns * kWarp, 0, 0};
+    run.pixels = lesser<i64>(kRun, args.pixels - run.first);
+    run.bands = lesser<i64>(Columns * kWarp, args.network.bands - run.first_band);
+    bool begun = false;
     for (int material = 0; material < materials; ++material) {
-      if (!(present >> material & 1)) continue;
-      float spectra[Columns][kRows];
-      generate(args, Draws(args, n), pixel, material, first_band, shared, spectra);
-      UNROLL for (int r = 0; r < kRows; ++r) {
-        const float share = r < rows ? share_at(args, (flat + r) * materials + material) : 0;
-        UNROLL for (int c = 0; c < Columns; ++c) {
-          sums[c][r] = (args.abundances ? sums[c][r] : 0) + share * spectra[c][r];
+      if (own == 0) shared.count = 0;
+      __syncthreads();
+      if (own < run.pixels) {
+        const float share =
+            share_at(args, (run.n * args.pixels + run.first + own) * materials + material);
+        // A pixel that holds nothing must still be written. The list's order changes no value.
+        if (share != 0 || !args.abundances || (!begun && material + 1 == materials)) {
+          shared.members[atomicAdd(&shared.count, 1)] = {share, static_cast<short>(own), begun};
+          begun = args.abundances != nullptr;
         }
       }
-      if (!args.abundances) {
-        store_rows(sums, args.out + (flat * materials + material) * bands, materials * bands, rows,
-                   first_band, bands);
+      __syncthreads();
+      const int count = shared.count;
+      if (count) stage_last_layer<Columns>(args.network, material, run, shared);
+      __syncthreads();
+      for (int first = own / kWarp * kRows; first < count; first += kWarps * kRows) {
+        add_material<Columns>(args, run, material, shared.members + first, count - first, shared);
       }
     }
-    if (args.sigma) add_noise_to(sums, args, n, pixel, first_band);
-    if (args.abundances) store_rows(sums, args.out + flat * bands, bands, rows, first_band, bands);
+    __syncthreads();
+    if (args.sigma) add_noise_to(args, run);
   }
 }
 
 }  // namespace
 
 void render(const RenderArgs& args, const Launch& launch) {
-  const i64 blocks = divide_up(args.pixels, kBlock), wanted = divide_up(args.network.bands, kWarp);
-  const i64 slabs = divide_up(wanted, kMaxColumns), columns = divide_up(wanted, slabs);
-  const auto kernel = columns <= 2   ? render_kernel<2>
-                      : columns <= 5 ? render_kernel<5>
-                                     : render_kernel<kMaxColumns>;
-  launch_blocks(launch, args.count * blocks * slabs, kernel, args, blocks, slabs);
+  const Network& network = args.network;
+  const i64 column_bytes = (1 + network.widths[network.layers - 1]) * kWarp * sizeof(float);
+  const i64 room = (shared_bytes_within(kResidentBlocks) - sizeof(Shared)) / column_bytes;
+  const i64 runs = divide_up(args.pixels, kRun), wanted = divide_up(network.bands, kWarp);
+  const i64 most = room >= kMaxColumns ? kMaxColumns : room >= 5 ? 5 : 3;
+  const i64 even = divide_up(wanted, divide_up(wanted, most));
+  const auto start = [&]<int Columns>() {
+    const i64 slabs = divide_up(wanted, Columns);
+    launch_blocks_with(launch, args.count * runs * slabs, sizeof(Shared) + Columns * column_bytes,
+                       render_kernel<Columns>, args, runs, slabs);
+  };
+  static_assert(sizeof(Shared) + 3 * (1 + kMaxWidth) * kWarp * sizeof(float) <= kUsualShared);
+  even <= 3   ? start.template operator()<3>()
+  : even <= 5 ? start.template operator()<5>()
+              : start.template operator()<kMaxColumns>();
 }
 
 }  // namespace hsiforge::BACKEND

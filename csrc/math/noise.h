@@ -49,4 +49,17 @@ HD void add_noise_to_quad(const NoiseArgs& args, i64 n, i64 first_pixel, u32 ban
   }
 }
 
+// The same for values that are in the cube already.
+HD void add_noise_in_place(const NoiseArgs& args, i64 n, i64 first_pixel, u32 band) {
+  float* cube = args.cube + (n * args.pixels + first_pixel) * args.bands + band;
+  float values[kQuad] = {};
+  UNROLL for (int i = 0; i < kQuad; ++i) {
+    if (first_pixel + i < args.pixels) values[i] = cube[i * args.bands];
+  }
+  add_noise_to_quad(args, n, first_pixel, band, values);
+  UNROLL for (int i = 0; i < kQuad; ++i) {
+    if (first_pixel + i < args.pixels) cube[i * args.bands] = values[i];
+  }
+}
+
 }  // namespace hsiforge::BACKEND
