@@ -1,25 +1,34 @@
 #include "math/least_squares.h"
 
 #include "cpu/parallel.h"
+#include "cpu/place.h"
 
 namespace hsiforge::BACKEND {
+namespace {
+
+template <class Size>
+void solve_pixels(const LeastSquaresArgs args, Size size, i64 begin, i64 end) {
+  const SharedEndmembers<Size> problem{size, args.gram, args.sum_to_one != 0};
+  const int materials = size.materials;
+  for (i64 first = begin; first < end; first += kLanes<double>) {
+    const Place<double> at{first, lesser<i64>(kLanes<double>, end - first)};
+    Simd<double> q[Size::kRoom], a[Size::kRoom];
+    for (int m = 0; m < materials; ++m)
+      q[m] = at.load(args.products + m, materials) - args.offset_of(m);
+    solve_least_squares(problem, q, a);
+    for (i64 lane = 0; lane < at.count; ++lane) {
+      for (int m = 0; m < materials; ++m) args.out[(first + lane) * materials + m] = a[m][lane];
+    }
+  }
+}
+
+}  // namespace
 
 void least_squares(const LeastSquaresArgs& args, const Launch& launch) {
-  const i64 materials = args.materials;
-  const i64 rows = round_up(divide_up(kGrain / 8, materials * materials), kLanes<double>);
-  parallel_ranges(launch.threads, args.pixels, rows, [&](i64 begin, i64 end) {
-    for_vectors<double>(end - begin, [&](i64 first, i64 count) {
-      Simd<double> q[kMaxMaterials], a[kMaxMaterials];
-      const i64 start = (begin + first) * materials;
-      for (int lane = 0; lane < kLanes<double>; ++lane) {
-        const double* pixel = args.products + start + lesser<i64>(lane, count - 1) * materials;
-        for (i64 m = 0; m < materials; ++m) q[m][lane] = pixel[m];
-      }
-      solve_least_squares(args, q, a);
-      for (i64 lane = 0; lane < count; ++lane) {
-        for (i64 m = 0; m < materials; ++m) args.out[start + lane * materials + m] = a[m][lane];
-      }
-    });
+  const i64 rows = round_up(divide_up(kGrain / 4, args.materials * args.materials), kLanes<double>);
+  with_materials(args.materials, [&](auto size) {
+    parallel_ranges(launch.threads, args.pixels, rows,
+                    [&](i64 begin, i64 end) { solve_pixels(args, size, begin, end); });
   });
 }
 

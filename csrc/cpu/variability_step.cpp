@@ -8,10 +8,10 @@ namespace {
 
 constexpr i64 kRun = 512;
 
-template <int Fixed>
-void step_pixels(const VariabilityStepArgs args, i64 begin, i64 end) {
+template <class Size>
+void step_pixels(const VariabilityStepArgs args, Size size, i64 begin, i64 end) {
   for (i64 pixel = begin; pixel < end; pixel += kLanes<double>) {
-    step_pixel<Fixed>(args, Place<double, true>{args.edges.columns + pixel, end - pixel});
+    step_pixel(args, size, Place<double, true>{args.edges.columns + pixel, end - pixel});
   }
 }
 
@@ -34,7 +34,7 @@ void variability_step(const VariabilityStepArgs& args, const Launch& launch) {
   parallel_ranges(launch.threads, pixels, share, [&](i64 begin, i64 end) {
     for (i64 first = begin; first < end; first += kRun) {
       const i64 last = lesser(end, first + kRun);
-      with_materials(materials, [&]<int Fixed>() { step_pixels<Fixed>(args, first, last); });
+      with_materials(materials, [&](auto size) { step_pixels(args, size, first, last); });
       update_flows(args, greater(begin, first - row), greater(begin, last - row));
     }
   });

@@ -4,14 +4,18 @@
 namespace hsiforge::BACKEND {
 namespace {
 
-// A thread for each pixel. Its factorisation lives in local memory, which the GPU interleaves by
-// thread, so those accesses coalesce.
-KERNEL least_squares_kernel(LeastSquaresArgs args, Teams teams) {
+// A thread for each pixel. With many materials its factorisation lives in local memory, which the
+// GPU interleaves by thread, so those accesses coalesce.
+template <class Size>
+KERNEL least_squares_kernel(LeastSquaresArgs args, Size size, Teams teams) {
+  const SharedEndmembers<Size> problem{size, args.gram, args.sum_to_one != 0};
+  const int materials = size.materials;
   for (i64 pixel = teams.first_row(); pixel < args.pixels; pixel += teams.row_step()) {
-    double q[kMaxMaterials], a[kMaxMaterials];
-    for (int m = 0; m < args.materials; ++m) q[m] = args.products[pixel * args.materials + m];
-    solve_least_squares(args, q, a);
-    for (int m = 0; m < args.materials; ++m) args.out[pixel * args.materials + m] = a[m];
+    double q[Size::kRoom], a[Size::kRoom];
+    for (int m = 0; m < materials; ++m)
+      q[m] = args.products[pixel * materials + m] - args.offset_of(m);
+    solve_least_squares(problem, q, a);
+    for (int m = 0; m < materials; ++m) args.out[pixel * materials + m] = a[m];
   }
 }
 
@@ -19,7 +23,9 @@ KERNEL least_squares_kernel(LeastSquaresArgs args, Teams teams) {
 
 void least_squares(const LeastSquaresArgs& args, const Launch& launch) {
   const Teams teams(1);
-  launch_blocks(launch, teams.blocks(args.pixels), least_squares_kernel, args, teams);
+  with_materials(args.materials, [&]<class Size>(Size size) {
+    launch_blocks(launch, teams.blocks(args.pixels), least_squares_kernel<Size>, args, size, teams);
+  });
 }
 
 }  // namespace hsiforge::BACKEND

@@ -11,35 +11,75 @@
 namespace hsiforge::BACKEND {
 
 struct LeastSquaresArgs {
-  const double* products;  // q [pixels, materials]
+  const double* products;  // [pixels, materials]
+  const double* offset;    // [materials]: q is the products less this; null for 0
   const double* gram;      // G [materials, materials], with no entry much above 1
   double* out;             // [pixels, materials]
   i64 pixels, materials, sum_to_one;
-  ARGUMENTS(products, gram, out, pixels, materials, sum_to_one)
+  ARGUMENTS(products, maybe(offset), gram, out, pixels, materials, sum_to_one)
 
-  HD double gram_at(int row, int column) const { return gram[row * materials + column]; }
+  HD double offset_of(int material) const { return offset ? offset[material] : 0; }
 };
 
 void least_squares(const LeastSquaresArgs& args, const Launch& launch);
+
+// A number of materials that is known when compiling, so that loops unroll into registers.
+template <int Count>
+struct Exactly {
+  static constexpr int kRoom = Count;
+  std::integral_constant<int, Count> materials;
+};
+
+template <int Room>
+struct UpTo {
+  static constexpr int kRoom = Room;
+  int materials;
+};
+
+// Calls body(size) with one of those two.
+template <class Body>
+void with_materials(int materials, Body body) {
+  if (materials == 3) return body(Exactly<3>{});
+  if (materials == 4) return body(Exactly<4>{});
+  if (materials == 5) return body(Exactly<5>{});
+  if (materials == 6) return body(Exactly<6>{});
+#ifndef HSIFORGE_VECTOR_BYTES
+  // A GPU sets a kernel's stack aside for every thread that it could run, 270,000 on an H100.
+  if (materials <= 8) return body(UpTo<8>{materials});
+  if (materials <= 12) return body(UpTo<12>{materials});
+  if (materials <= 20) return body(UpTo<20>{materials});
+#endif
+  body(UpTo<kMaxMaterials>{materials});
+}
+
+// The problem of pixels that have the same endmembers.
+template <class Size>
+struct SharedEndmembers : Size {
+  const double* gram;
+  bool sum_to_one;
+
+  HD double gram_at(int row, int column) const { return gram[row * this->materials + column]; }
+};
 
 // A material that lies this close to the span of the others, squared, adds nothing to them.
 constexpr double kDependent = 1e-14;
 
 // The minimum z over the materials with free[m] != 0, whatever its signs, by an LDL' factorisation.
-// Gives the multiplier of the sum. A Problem has `materials`, `sum_to_one` and `gram_at`, whose
+// Gives the multiplier of the sum. A Problem is a size with `sum_to_one` and `gram_at`, whose
 // entries may differ from lane to lane.
 template <class Problem, class Real>
 HD Real minimise_over(const Problem& args, const Real* q, const Real* free, Real* z) {
   // Those that some lane uses; or all, if that lets the loops unroll into registers.
   constexpr bool fixed = !std::is_integral_v<decltype(args.materials)>;
-  int rows[kMaxMaterials], used = 0;
+  constexpr int room = Problem::kRoom;
+  int rows[room], used = 0;
   for (int m = 0; m < args.materials; ++m) {
     z[m] = Real{};
     if (fixed || any(free[m] != 0)) rows[used++] = m;
   }
   const int n = fixed ? int(args.materials) : used;
-  Real matrix[kMaxMaterials * (kMaxMaterials + 1) / 2];  // the upper triangle, row by row
-  Real u[kMaxMaterials], v[kMaxMaterials], inverse[kMaxMaterials];
+  Real matrix[room * (room + 1) / 2];  // the upper triangle, row by row
+  Real u[room], v[room], inverse[room];
   for (int i = 0, at = 0; i < n; ++i) {
     for (int j = i; j < n; ++j) matrix[at++] = args.gram_at(rows[i], rows[j]) - Real{};
     u[i] = q[rows[i]], v[i] = splat<Real>(1);
@@ -73,7 +113,7 @@ template <class Problem, class Real>
 HD void solve_least_squares(const Problem& args, const Real* q, Real* a) {
   const int materials = args.materials;
   const Real zero{}, one = splat<Real>(1), none = -one;
-  Real free[kMaxMaterials], z[kMaxMaterials], size = splat<Real>(args.sum_to_one);
+  Real free[Problem::kRoom], z[Problem::kRoom], size = splat<Real>(args.sum_to_one);
   for (int m = 0; m < materials; ++m) free[m] = one, a[m] = zero, size += fabs(q[m]);
   const Real tolerance = size * 1e-15;
   const auto finite = size < INFINITY;

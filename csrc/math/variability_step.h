@@ -25,12 +25,11 @@ struct VariabilityStepArgs {
 
 void variability_step(const VariabilityStepArgs& args, const Launch& launch);
 
-// The abundances' problem. `Fixed` is the number of materials if that is known when compiling.
-template <class Real, int Fixed>
-struct OwnEndmembers {
+// The abundances' problem.
+template <class Real, class Size>
+struct OwnEndmembers : Size {
+  using Size::kRoom, Size::materials;
   static constexpr bool sum_to_one = true;
-  static constexpr int kRoom = Fixed ? Fixed : kMaxMaterials;
-  std::conditional_t<Fixed != 0, std::integral_constant<int, Fixed>, int> materials;
   const double* shared;
   double damping;
   Real scale[kRoom], weight[kRoom], cross[kRoom];
@@ -42,22 +41,12 @@ struct OwnEndmembers {
   }
 };
 
-// Calls body.operator()<Fixed>().
-template <class Body>
-void with_materials(i64 materials, Body body) {
-  if (materials == 3) return body.template operator()<3>();
-  if (materials == 4) return body.template operator()<4>();
-  if (materials == 5) return body.template operator()<5>();
-  if (materials == 6) return body.template operator()<6>();
-  body.template operator()<0>();
-}
-
-template <int Fixed, class Place>
-HD void step_pixel(const VariabilityStepArgs& args, Place at) {
+template <class Size, class Place>
+HD void step_pixel(const VariabilityStepArgs& args, Size count, Place at) {
   using Real = decltype(at.load(args.state));
   const Edges<double>& edges = args.edges;
-  OwnEndmembers<Real, Fixed> own;
-  if constexpr (!Fixed) own.materials = edges.maps;
+  OwnEndmembers<Real, Size> own;
+  own.materials = count.materials;
   const int materials = own.materials;
   const i64 size = edges.size();
   const Real one = splat<Real>(1), usable = at.load(edges.usable);

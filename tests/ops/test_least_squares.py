@@ -9,7 +9,8 @@ from hsiforge.ops.least_squares import least_squares
 
 
 @pytest.mark.parametrize(
-    ("materials", "pixels"), [(1, 1), (2, 7), (4, 301), (13, 50), (32, 19), (3, 0)]
+    ("materials", "pixels"),
+    [(1, 1), (2, 7), (4, 301), (8, 9), (12, 9), (13, 50), (20, 9), (32, 19), (3, 0)],
 )
 @pytest.mark.parametrize("solve", [unmix.fcls, unmix.nnls])
 def test_optimal_on_every_backend(device, solve, materials, pixels):

@@ -104,5 +104,5 @@ def solutions(
             products = torch.addmm(-offset, part.double(), padded.T)
             found = sparse_least_squares(products, gram, sum_to_one, blocks.bands)
         else:
-            found = least_squares(mix_transposed(part, padded) - offset, gram, sum_to_one)
+            found = least_squares(mix_transposed(part, padded), gram, sum_to_one, offset)
         yield found if sum_to_one else found.div_(lengths.T)

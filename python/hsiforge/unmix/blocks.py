@@ -40,7 +40,9 @@ class Blocks:
 
     def parts(self, width: int) -> Iterator[Tensor]:
         """The blocks, cut so that `width` values for each pixel take no more memory than one."""
-        for block in self:
+        # Blocks that are views take no memory, so fewer and longer ones serve.
+        in_place = self._mask is None and _is_ready(self._cube, self.dtype, self.device)
+        for block in self._blocks(self._limit * (max(1, self.bands // width) if in_place else 1)):
             yield from block.split(max(1, self._limit // width))
 
     def gathered(self, parts: Iterable[Tensor]) -> Tensor:
@@ -54,8 +56,11 @@ class Blocks:
         return whole.view(*self.pixels, whole.shape[1])
 
     def __iter__(self) -> Iterator[Tensor]:
+        return self._blocks(self._limit)
+
+    def _blocks(self, values: int) -> Iterator[Tensor]:
         cube = self._cube if self.pixels else self._cube[None]
-        step = max(1, self._limit // max(1, math.prod(cube.shape[1:])))
+        step = max(1, values // max(1, math.prod(cube.shape[1:])))
         for first in range(0, max(1, len(cube)), step):
             part = as_tensor("cube", cube[first : first + step])
             block = part.to(self.device, self.dtype, memory_format=torch.contiguous_format)
@@ -64,3 +69,11 @@ class Blocks:
                 kept = self._mask.reshape(cube.shape[:-1])[first : first + step].reshape(-1, 1)
                 block = block.where(kept != 0, torch.nan)
             yield block
+
+
+def _is_ready(cube: Any, dtype: torch.dtype, device: torch.device) -> bool:
+    """Whether a kernel can read it where it lies."""
+    if isinstance(cube, Tensor):
+        return cube.is_contiguous() and cube.dtype == dtype and cube.device == device
+    plain = type(cube) is np.ndarray and cube.flags.c_contiguous and cube.flags.aligned
+    return plain and cube.dtype in (np.float32, np.float64) and device.type == "cpu"
