@@ -18,7 +18,7 @@ set(CMAKE_POSITION_INDEPENDENT_CODE ON)
 set(ops automaton blur components confine draw expand fma_peak hapke hapke_terms horizon layout
   least_squares mix moments nmf noise render scale total_variation voronoi)
 list(APPEND ops endmember_sums mesma sparse_least_squares sparse_step spectral_gaps
-  variability_step)
+  simplex_sums variability_step)
 
 if(HSIFORGE_CUDA STREQUAL "AUTO")
   include(CheckLanguage)

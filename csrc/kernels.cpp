@@ -18,6 +18,7 @@
 #include "math/noise.h"
 #include "math/render.h"
 #include "math/scale.h"
+#include "math/simplex_sums.h"
 #include "math/sparse_least_squares.h"
 #include "math/sparse_step.h"
 #include "math/spectral_gaps.h"
@@ -128,6 +129,7 @@ constexpr Kernel kKernels[] = {
     kernel<refine_layout>("refine_layout_float32"),
     kernel<render>("render_float32"),
     kernel<scale>("scale_float32"),
+    kernel<simplex_sums>("simplex_sums_float64"),
     kernel<sparse_least_squares>("sparse_least_squares_float64"),
     kernel<sparse_step>("sparse_step_float32"),
     kernel<variability_step>("variability_step_float64"),

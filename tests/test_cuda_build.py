@@ -7,7 +7,7 @@ import pytest
 from helpers import unavailable
 from hsiforge import _core, runtime
 
-FLOAT64 = "kernelId|least_squares|mesma|variability_step"
+FLOAT64 = "kernelId|least_squares|mesma|simplex_sums|variability_step"
 
 
 @pytest.fixture(scope="module")

@@ -78,7 +78,7 @@ def calls():
         "hapke_terms": (rand(0), *angles),
         "hapke_terms_gradient": (rand(6, 5, 7), 1, *angles),
         "horizon": (rand(2, 5, 7), rand(2), 0.4, rand(2).double()),
-        "least_squares": (rand(9, 3).double(), torch.eye(3).double(), True),
+        "least_squares": (rand(9, 3).double(), torch.eye(3).double(), True, rand(3).double()),
         "mesma": (
             rand(5, 9).double(),
             torch.eye(5).double(),
@@ -118,6 +118,7 @@ def calls():
             torch.ones(2, 3) * 0.5 + torch.eye(3)[2] / 2,
         ),
         "scale": (maps, rand(3, 3, 3), rand(3)),
+        "simplex_sums": (rand(3, 9).double(), rand(18).double(), rand(9).double(), 3),
         "sparse_least_squares": (rand(2, 64).double() - 0.9, torch.eye(33, 64).double(), False, 40),
         "sparse_step_": (rand(4, 3, 5, 7), 0.5, 0.3, rand(3, 2, 5, 7), *edges),
         "spectral_gaps": (cube, rand(7, 19)),

@@ -20,6 +20,7 @@ from hsiforge.ops import (  # noqa: F401
     noise,
     render,
     scale,
+    simplex_sums,
     sparse_least_squares,
     sparse_step,
     spectral_gaps,

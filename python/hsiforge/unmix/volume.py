@@ -1,7 +1,4 @@
-"""Endmembers as the vertices of a small simplex around a cube [..., B], which needs no pure pixel.
-
-Each function leaves out pixels with a NaN, or False in `mask`, and gives endmembers [R, B].
-"""
+"""SISAL: endmembers as the vertices of a small simplex around the pixels, none of which need be pure."""
 
 import math
 from typing import Any
@@ -13,8 +10,6 @@ from torch import Tensor
 from hsiforge import runtime
 from hsiforge.core import checks
 from hsiforge.core.arrays import ArrayLike, Floats
-from hsiforge.ops.least_squares import least_squares
-from hsiforge.unmix.abundances import fcls
 from hsiforge.unmix.cloud import Cloud, extremes
 
 _CURVATURE = 1e-6  # of the quadratic that stands in for -log det, at first
@@ -26,7 +21,6 @@ _DEPTH = (
     0.55  # the mean, in units of scatter; noise across a face that pixels reach gives 0.6 to 0.8
 )
 _MOST_EXCESS = 8
-_UNUSED = 1e-9  # the largest abundance of an endmember that SPICE drops
 
 
 @runtime.isolated
@@ -127,80 +121,3 @@ def _shrunk(start: Tensor, points: Tensor, hinge: float, iterations: int) -> Ten
             trial = (trial + unmixing) / 2
             tried = outside(trial)
     return torch.from_numpy(unmixing).to(start)
-
-
-@runtime.isolated
-def spice(
-    cube: ArrayLike,
-    materials: int | None = None,
-    seed: int = 0,
-    mask: ArrayLike | None = None,
-    *,
-    start: int | None = None,
-    volume: float = 1e-3,
-    sparsity: float = 5.0,
-    iterations: int = 5000,
-    tolerance: float = 1e-3,
-) -> Any:
-    """Sparsity-promoting iterated constrained endmembers (Zare and Gader 2007).
-
-    It begins with `start` extreme pixels, alternates between abundances and endmembers, and drops
-    those that `sparsity` starves. `volume` weighs their spread against the misfit. Given
-    `materials`, it keeps exactly that many, dropping the one that the others mix best whenever it
-    settles on more; otherwise it decides the number. It has settled when no endmember moves by
-    `tolerance` of the pixels' spread.
-    """
-    cloud = Cloud(cube, 2 if materials is None else materials, mask)
-    most = min(checks.MAX_MATERIALS, cloud.blocks.bands, cloud.count)
-    usual = min(most, 20 if materials is None else materials + 2)
-    size = checks.integer("start", usual if start is None else start, cloud.materials, most)
-    balance = checks.number("volume", volume, 0, 0.999) / (1 - volume) * cloud.count
-    checks.number("sparsity", sparsity, 0), checks.number("tolerance", tolerance, 0)
-    checks.integer("iterations", iterations, 1)
-
-    # The published weights are for data that peak at 1; here the brightest band's mean plus two
-    # standard deviations is 1, which no single pixel can move.
-    peak = float((cloud.mean.abs() + 2 * cloud.covariance.diagonal().clamp(min=0).sqrt()).max())
-    white, basis = cloud.affine(size)
-    spreads = basis[:-1].norm(dim=1, keepdim=True) / peak
-    points = (white[:-1] * spreads).T.contiguous()
-    vertices = points[extremes(torch.cat([points.T, white[-1:] * spreads[0]]), seed)]
-    used, taken = points.new_full((size,), cloud.count / size), 0
-    while True:
-        # With none left to drop, sparsity would only push the rarest endmember away from the pixels.
-        weight = sparsity if len(vertices) > cloud.materials else 0
-        shares = _sparse_abundances(points, vertices, weight / used.clamp(min=_UNUSED))
-        gram, count = shares.T @ shares, len(vertices)
-        spread = (torch.eye(count).to(gram) - 1 / count) * balance / (count - 1)
-        vertices, before = (
-            torch.linalg.pinv(gram + spread, hermitian=True) @ (shares.T @ points),
-            vertices,
-        )
-        used, taken, spare = gram.sum(1), taken + 1, count - cloud.materials
-        settled = taken >= iterations or (vertices - before).abs().max() <= tolerance * spreads[0]
-        if dropped := min(spare, int((used < _UNUSED).sum())):
-            kept = used.argsort(stable=True)[dropped:].sort().values
-        elif settled and spare and materials is not None:
-            kept = torch.arange(count) != _most_redundant(vertices)
-        elif settled:
-            return cloud.answer(vertices / spreads.T @ basis[:-1] + basis[-1])
-        else:
-            continue
-        vertices, used = vertices[kept], used[kept]
-
-
-def _most_redundant(vertices: Tensor) -> int:
-    """The one that the others mix best."""
-    rests = (vertices[torch.arange(len(vertices)) != each] for each in range(len(vertices)))
-    gaps = [
-        float(torch.dist(fcls(own, rest) @ rest, own))
-        for own, rest in zip(vertices, rests, strict=True)
-    ]
-    return gaps.index(min(gaps))
-
-
-def _sparse_abundances(points: Tensor, vertices: Tensor, prices: Tensor) -> Tensor:
-    """Those on the simplex [N, R] that minimise the squared misfit plus their price."""
-    unit = float(vertices.square().sum(1).max()) or 1.0
-    products = torch.addmm(prices / (-2 * unit), points, vertices.T, alpha=1 / unit)
-    return least_squares(products, vertices @ vertices.T / unit + 1 / len(vertices), True)
