@@ -8,8 +8,9 @@ from torch import Tensor
 
 from hsiforge import runtime
 from hsiforge.core import checks
-from hsiforge.core.arrays import Array, ArrayLike, Floats, Values, sent
+from hsiforge.core.arrays import Array, ArrayLike, Floats, Values
 from hsiforge.core.kinds import answers_in_kind
+from hsiforge.core.transfers import sent
 from hsiforge.ops.least_squares import least_squares
 from hsiforge.ops.simplex_sums import simplex_sums
 from hsiforge.unmix.cloud import Cloud, extremes
