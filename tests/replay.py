@@ -21,7 +21,12 @@ if os.environ.get("HSIFORGE_SANITIZE"):
     for backend in runtime.backends():
         PROCESSORS[f"sanitized-{backend}"] = ["env"], BUILD / "address,undefined/replay", backend
     # ThreadSanitizer cannot lay out its memory under full address randomisation.
-    PROCESSORS["sanitized-races"] = ["setarch", "-R"], BUILD / "thread/replay", "emulated_cuda"
+    for backend in runtime.backends()[0], "emulated_cuda":
+        PROCESSORS[f"sanitized-races-{backend}"] = (
+            ["setarch", "-R"],
+            BUILD / "thread/replay",
+            backend,
+        )
 DEVICES = [*runtime.backends(), *PROCESSORS, *([] if runtime.why_no_cuda() else ["gpu"])]
 
 
