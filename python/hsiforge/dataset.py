@@ -17,16 +17,20 @@ from hsiforge.recipe import Recipe
 if TYPE_CHECKING:
     from hsiforge.archive import Archive
 
+__all__ = ["SceneDataset", "SceneStream"]
+
 Fields = dict[str, Tensor]
 
 
 class SceneDataset(Dataset[Fields]):
-    """Item i holds the arrays of scene i and the values that it drew, by name.
+    """A torch dataset whose item i is scene i, as a dict of tensors: "cube" [H, W, B], "abundances"
+    [H, W, R] and so on, and the values that its ranges drew.
 
     From a recipe nothing is stored: a DataLoader's batch is made in one pass, and is the same with
     any number of workers. From an archive, `count` may be left out.
 
-    `fields` names just the arrays to give, such as ["cube", "labels"]; no others are computed or read.
+    `fields` names just the arrays to give, such as ["cube", "labels"]; no others are computed or
+    read.
     """
 
     def __init__(
@@ -47,12 +51,16 @@ class SceneDataset(Dataset[Fields]):
                 )
             self._archive, count = recipe, len(recipe) if count is None else count
         self.fields = recipe.chosen(fields)
+        """The names in each item."""
         most = checks.MAX_SCENE_INDEX + 1 if self._archive is None else len(self._archive)
         self.count = checks.integer("count", count, 0, most)
+        """How many scenes it has."""
         self.device = runtime.usable_device(device)
+        """Where its tensors are."""
 
     @property
     def recipe(self) -> Recipe:
+        """The recipe that makes its scenes."""
         return self._source if isinstance(self._source, Recipe) else self._source.recipe
 
     def __len__(self) -> int:
@@ -77,7 +85,8 @@ class SceneDataset(Dataset[Fields]):
 
 
 class SceneStream(IterableDataset[Fields]):
-    """Endless batches of new scenes. Iterate it, or give it to a DataLoader with `batch_size=None`.
+    """Endless batches of new scenes, each a dict of tensors such as "cube" [N, H, W, B]. Iterate it,
+    or give it to a DataLoader with `batch_size=None`.
 
     The batches are the same with any number of workers, and no two ranks share a scene. `rank` and
     `world_size` default to torch.distributed's, or to RANK and WORLD_SIZE. `start` is how many
@@ -98,12 +107,16 @@ class SceneStream(IterableDataset[Fields]):
     ) -> None:
         if not isinstance(recipe, Recipe):
             raise TypeError(f"recipe must be a Recipe, not {type(recipe).__name__}")
-        self.recipe, self.device = recipe, runtime.usable_device(device)
-        self.batch_size, self.start = (
-            checks.integer("batch_size", batch_size, 1),
-            checks.integer("start", start, 0),
-        )
+        self.recipe = recipe
+        """The recipe that makes its scenes."""
+        self.device = runtime.usable_device(device)
+        """Where they are made."""
+        self.batch_size = checks.integer("batch_size", batch_size, 1)
+        """N, the scenes in a batch."""
+        self.start = checks.integer("start", start, 0)
+        """How many batches each iteration skips."""
         self.fields = recipe.chosen(fields)
+        """The names in each batch."""
         self._given, self._sent = (rank, world_size), None
         if world_size is not None:
             checks.integer("world_size", world_size, 1)
@@ -113,10 +126,12 @@ class SceneStream(IterableDataset[Fields]):
     # These are looked up when they are needed, since the process group may be set up after the stream.
     @property
     def rank(self) -> int:
+        """The number of this process among those that share the stream, from 0."""
         return self._part()[0]
 
     @property
     def world_size(self) -> int:
+        """How many processes share it."""
         return self._part()[1]
 
     def __iter__(self) -> Iterator[Fields]:

@@ -11,6 +11,8 @@ import numpy as np
 from hsiforge.core.arrays import ArrayLike, Floats, Values
 from hsiforge.sensor.bands import covered, nearest_gap, responses
 
+__all__ = ["Library", "usgs"]
+
 USUAL_BANDS = np.arange(400.0, 2441.0, 10.0)  # nm
 _SAME = 0.06  # nm; lists of one sensor's bands are often rounded to a tenth
 

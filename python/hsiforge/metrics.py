@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Iterator
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import torch
 from torch import Tensor
@@ -10,39 +10,69 @@ from torch.nn.functional import pad
 
 from hsiforge import runtime
 from hsiforge.core import checks
-from hsiforge.core.arrays import ArrayLike, as_floats, as_tensor, device_of, in_kind
+from hsiforge.core.arrays import Array, ArrayLike, as_floats, as_tensor, device_of, in_kind
+from hsiforge.core.kinds import answers_in_kind
 from hsiforge.core.pixel_endmembers import ALL, MissingTruthError, parts_of
 from hsiforge.core.scene import Scene
 from hsiforge.ops.mix import mix
 from hsiforge.ops.spectral_gaps import spectral_gaps
 from hsiforge.unmix.blocks import Blocks
 
+__all__ = [
+    "Score",
+    "Support",
+    "abundance_rmse",
+    "match",
+    "reconstruction_rmse",
+    "score",
+    "spectral_angle",
+    "sre",
+    "support",
+]
+
 PRESENT = 0.01  # the abundance above which a material counts as being in a pixel
 
 
 class Score(NamedTuple):
-    """NaN where the scene has no truth to compare with. Angles are in radians."""
+    """What `score` gives. A score is NaN where the scene has no truth to compare with.
+    docs/benchmarking.md has the definitions."""
 
-    spectral_angle: float  # the mean over materials
+    spectral_angle: float
+    """Between the estimated and the true endmembers, in radians: the mean over materials."""
     abundance_rmse: float
-    sre: float  # dB
+    """Over all usable pixels and true materials."""
+    sre: float
+    """The signal-to-reconstruction error of the abundances, in dB."""
     reconstruction_rmse: float
-    order: list[int]  # the estimated material that each true one is matched with
+    """Between the cube and the estimate's linear mixture, in the cube's unit."""
+    order: list[int]
+    """The estimated material that each true one is matched with."""
     endmember_rmse: float
-    pixel_angle: float  # of each pixel's own endmembers, weighted by its true abundances
+    """Between the estimated and the true endmembers, in the cube's unit."""
+    pixel_angle: float
+    """The angle of each pixel's own endmembers in radians, weighted by its true abundances."""
     pixel_rmse: float
+    """Their RMSE in the cube's unit, weighted likewise."""
     support_precision: float
+    """The share of the materials found in a pixel that are there."""
     support_recall: float
-    by_material: dict[str, list[float]]  # each of those scores, in the truth's order
+    """The share of those there that are found."""
+    by_material: dict[str, list[float]]
+    """Each of those scores by name, for each material in the truth's order."""
 
 
 class Support(NamedTuple):
-    precision: float  # the share of the materials found in a pixel that are there
-    recall: float  # the share of those there that are found
+    """What `support` gives."""
+
+    precision: float
+    """The share of the materials found in a pixel that are there."""
+    recall: float
+    """The share of those there that are found."""
 
 
+@answers_in_kind
 @runtime.isolated
-def spectral_angle(first: ArrayLike, second: ArrayLike) -> Any:
+def spectral_angle(first: ArrayLike, second: ArrayLike) -> Array:
     """The angles in radians between spectra [..., B], which broadcast. It is exact near 0, where an
     arccosine is not. A spectrum of zeros is at a right angle to any other."""
     ends = as_floats(first=first, second=second)

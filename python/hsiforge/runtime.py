@@ -10,6 +10,8 @@ import torch  # before _core, so that both use torch's OpenMP threads
 
 from hsiforge import _core
 
+__all__ = ["backend", "backends", "cuda_architectures", "use_backend", "why_no_cuda"]
+
 BACKEND_VARIABLE = "HSIFORGE_BACKEND"
 
 _Given = ParamSpec("_Given")

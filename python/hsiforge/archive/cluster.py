@@ -4,7 +4,7 @@ import itertools
 from collections.abc import Callable, Generator, Iterator
 from contextlib import closing, contextmanager
 from functools import partial
-from typing import Any
+from typing import TYPE_CHECKING, Any, TypeAlias
 
 from hsiforge import runtime
 from hsiforge.archive.filling import Filler
@@ -13,13 +13,18 @@ from hsiforge.core.arrays import Values
 from hsiforge.stages.stage import Stage, register
 from hsiforge.version import __version__
 
+if TYPE_CHECKING:
+    from distributed import Client
+    from distributed.deploy.cluster import Cluster
+
+Scheduler: TypeAlias = "str | Client | Cluster"
 _MOST_BATCHES = 32  # in a task: some seconds of work, to outweigh opening the archive
 _QUEUED = 4  # tasks for each of the cluster's threads
 _RETRIES = 2
 
 
 @contextmanager
-def connected(scheduler: Any) -> Iterator[Any]:
+def connected(scheduler: Scheduler) -> Iterator[Any]:
     """A client, from one or from a cluster or a scheduler's address."""
     try:
         from distributed import Client

@@ -34,8 +34,12 @@ _CHECKED_TOGETHER = 16  # batches
 
 
 class Fault(NamedTuple):
+    """Scenes that `Archive.verify` finds unfinished or damaged."""
+
     scenes: range
+    """Their numbers."""
     problem: str
+    """What is wrong with them, in words."""
 
     def __str__(self) -> str:
         first, last = self.scenes[0], self.scenes[-1]
@@ -69,20 +73,25 @@ def _flags_around(flags: StoredArray, index: int) -> Values:
 
 
 class Archive:
-    """Stored scenes, by index. One that was never finished, or is damaged, raises; so does any, once
-    another archive has taken this one's place."""
+    """Stored scenes: `archive[i]` is a `Scene`, `len(archive)` their number, and iterating gives
+    each.
+
+    Reading a scene that was never finished, or is damaged, raises. So does reading any once another
+    archive has taken this one's place.
+    """
 
     def __init__(self, path: storage.PathLike | Header) -> None:
         self.header = header = path if isinstance(path, Header) else Header.at(path)
-        self.place, self.attributes = header.place, header.attributes
+        self.place = header.place
+        self.attributes = header.attributes
         self.path = self.place.path or self.place.name
+        """Its folder or URL."""
         try:
             further = table_in(self.attributes, "fields")
             self._requested = sorted(name for name in further if further[name]["on_request"])
             self.fields = {
                 n: STANDARD[n] for n in STANDARD if n in _ALWAYS or n in header.descriptions
-            }
-            self.fields |= stored_fields(further)
+            } | stored_fields(further)
             """The arrays that it stores, but for the drawn values."""
             self._ranges = ranges.names_in(table_in(self.attributes, "recipe"))
             if not all(map(_RANGE_NAME.fullmatch, self._ranges)):
@@ -95,6 +104,7 @@ class Archive:
         self.names: tuple[str, ...] = tuple(
             header.constant("material", checks.MAX_MATERIALS).tolist()
         )
+        """The name of each material."""
         self._wavelengths = None
         if "wavelength" in header.descriptions:
             self._wavelengths = header.constant("wavelength", self.arrays["cube"].shape[-1])
@@ -111,11 +121,12 @@ class Archive:
 
     @property
     def wavelengths(self) -> Tensor | None:
+        """[B] in nanometres, if they are known."""
         return None if self._wavelengths is None else torch.from_numpy(self._wavelengths.copy())
 
     @property
     def version(self) -> str:
-        """Of the hsiforge that began it."""
+        """The version of hsiforge that began it."""
         return str(self.attributes.get("hsiforge_version"))
 
     @property
@@ -129,7 +140,7 @@ class Archive:
         return self.flags.shape[0]
 
     def finished(self) -> Values:
-        """Whether each scene is. One whose flag cannot be read is not."""
+        """[count]: whether each scene is finished. One whose flag cannot be read is not."""
         flags = np.zeros(len(self), bool)
         for first, own in read_flags(self.place, self.flags).items():
             part = flags[first : first + len(own)]
@@ -138,6 +149,7 @@ class Archive:
         return flags
 
     def count_finished(self) -> int:
+        """How many of its scenes are finished."""
         return int(self.finished().sum())
 
     def __iter__(self) -> Iterator[Scene]:

@@ -40,7 +40,7 @@ def write_archive(
     pixel_endmembers: bool | None = None,
     fields: Iterable[str] | None = None,
     shard: tuple[int, int] | None = None,
-    scheduler: Any = None,
+    scheduler: "cluster.Scheduler | None" = None,
 ) -> Archive:
     """Stores the recipe's scenes 0 to count - 1 in a folder or at an fsspec URL, in constant memory.
 

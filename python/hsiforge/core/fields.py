@@ -24,15 +24,20 @@ class Field:
     """An array that a stage writes for each scene.
 
     `axes` come after the batch's. "y" and "x" are the image's and come first; "material" and "band"
-    are as long as the scene's; any other name is an axis of the stage's own. A field `on_request`
-    is made only when it is asked for. One whose name begins with _ is for other stages alone.
+    are as long as the scene's; any other name is an axis of the stage's own. A field whose name
+    begins with _ is for other stages alone.
     """
 
     name: str
+    """In lower case; scenes, archives and exports use it."""
     axes: tuple[str, ...] = ()
+    """The names of its axes, such as ("y", "x", "band")."""
     unit: str = ""
+    """For labels only."""
     dtype: str = "float32"
+    """"float32", "float64", "int64" or "bool"."""
     on_request: bool = False
+    """Whether it is made only when `fields=` names it."""
 
     def __post_init__(self) -> None:
         if isinstance(self.axes, str):

@@ -31,20 +31,24 @@ QUANTITY = "hsiforge_quantity"  # the key that states it in a file
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Scene:
-    """One scene, or a batch along leading axes. What is unknown or does not apply is None."""
+    """A cube with its truth: one scene, or a batch along leading axes.
+
+    H and W count rows and columns, B bands and R materials. What is unknown or does not apply is
+    None. `==` compares all the rest, per-pixel endmembers included.
+    """
 
     cube: Tensor
-    """[..., H, W, B], of its `quantity`."""
+    """[..., H, W, B]: reflectance from 0 to 1, unless `quantity` says otherwise."""
     mask: Tensor
     """[..., H, W], True where a pixel can be used."""
     abundances: Tensor | None = None
-    """[..., H, W, R], on the simplex."""
+    """[..., H, W, R]: the fraction of each material, not negative and summing to 1."""
     endmembers: Tensor | None = None
-    """[..., R, B]. Where they vary, their mean before any scale."""
+    """[..., R, B], in the cube's unit. Where they vary, their mean before any scale."""
     wavelengths: Tensor | None = None
     """[B], in nanometres."""
     names: tuple[str, ...] | None = None
-    """One for each material."""
+    """The name of each material."""
     scale: Tensor | None = None
     """[..., H, W, R]: the factor on each material's spectrum in each pixel."""
     library_rows: Tensor | None = None
@@ -52,9 +56,11 @@ class Scene:
     albedos: Tensor | None = None
     """[..., R, B]: the single-scattering albedos behind a Hapke scene."""
     incidence: Tensor | None = None
-    """[..., H, W], in degrees, like `emergence` and `azimuth`."""
+    """[..., H, W]: the angle between the Sun and the normal of the ground, in degrees."""
     emergence: Tensor | None = None
+    """[..., H, W]: the angle between the sensor and that normal, in degrees."""
     azimuth: Tensor | None = None
+    """[..., H, W]: the angle between those two planes, in degrees; 0 on the side of the Sun."""
     gain: Tensor | None = None
     """[..., W, B]: each detector's factor, which makes stripes and, at 0, dead bands."""
     noise_sigma: Tensor | None = None
@@ -66,7 +72,7 @@ class Scene:
     extra: dict[str, Tensor] = field(default_factory=dict)
     """Further arrays that stages wrote or that were asked for. Each is an attribute too."""
     declared: Mapping[str, Field] = field(default_factory=dict)
-    """The axes and unit of each of those."""
+    """The axes and unit of each array in `extra`."""
     quantity: str = "reflectance"
     """What the cube holds: "reflectance", "I/F", "albedo", "Rrs", "radiance" or "counts"."""
 
@@ -84,7 +90,7 @@ class Scene:
 
     @property
     def materials(self) -> int | None:
-        """How many the truth has."""
+        """R, or None if the scene has no truth."""
         if self.endmembers is not None:
             return self.endmembers.shape[-2]
         return None if self.abundances is None else self.abundances.shape[-1]
@@ -133,6 +139,7 @@ class Scene:
         return xarray.Dataset(variables, coordinates)
 
     def replace(self, **changes: Any) -> Self:
+        """A copy with those attributes changed, which shares the other arrays."""
         extra = {name: changes.pop(name) for name in self.extra if name in changes}
         return dataclasses.replace(self, **{"extra": self.extra | extra, **changes})
 
@@ -169,7 +176,7 @@ class Scene:
         return self.replace(**cut, variability=variability and variability.cut(ALL, rows))
 
     def to(self, device: str | torch.device) -> Self:
-        """With its arrays on that device."""
+        """The same scene with its arrays on that device."""
         where = usable_device(device)
         return self.replace(
             **{name: value.to(where) for name, value in self.arrays().items()},

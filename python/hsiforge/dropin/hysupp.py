@@ -136,7 +136,7 @@ class _Blind(_PlugIn):
         endmembers, abundances = self._unmixed(cube, p, kwargs.get("seed", 0))
         return _transposed(endmembers), _flat(abundances)
 
-    def _unmixed(self, cube: Values, materials: int, seed: int) -> unmix.Unmixing:
+    def _unmixed(self, cube: Values, materials: int, seed: int) -> unmix.Unmixing[Any]:
         return self._call(cube, materials, seed=seed)
 
 
@@ -152,7 +152,7 @@ class CNNAEU(_Blind):
 class _Varying(_Solver, _Blind):
     """In the mode blind, it starts from VCA's endmembers."""
 
-    def _unmixed(self, cube: Values, materials: int, seed: int) -> unmix.Unmixing:
+    def _unmixed(self, cube: Values, materials: int, seed: int) -> unmix.Unmixing[Any]:
         return self._call(cube, unmix.vca(cube, materials, seed))
 
 

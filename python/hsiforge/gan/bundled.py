@@ -8,6 +8,7 @@ _FILES = storage.bundled("generators", ".safetensors")
 
 
 def bundled_names() -> list[str]:
+    """The names of the generators that come with hsiforge, which `load` and recipes take."""
     return list(_FILES)
 
 

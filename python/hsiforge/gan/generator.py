@@ -40,9 +40,13 @@ class Generator:
 
     spectra: Spectra
     names: tuple[str, ...]
+    """The name of each material."""
     truncation: float
+    """How far the spectra vary by default: as the real scene's do."""
     min_purity: float
+    """The least purity by default; purity is uniform from here to 1."""
     wavelengths: Tensor | None = None
+    """[B] in nanometres, if they are known."""
     scale: Scale | None = None
     layout: Layout | None = None
     noise: Noise | None = None
@@ -74,10 +78,12 @@ class Generator:
 
     @property
     def materials(self) -> int:
+        """R, the number of materials."""
         return len(self.names)
 
     @property
     def bands(self) -> int:
+        """B, the number of bands."""
         return self.spectra.bands
 
     @property
@@ -238,6 +244,7 @@ class Generator:
             partial_file.write_bytes(self.to_bytes())
 
     def to_bytes(self) -> bytes:
+        """The contents of the file that `save` writes."""
         tensors, settings = self.spectra.stored()
         tensors |= self._small_tensors() | (self.layout.stored() if self.layout else {})
         if self.abundances is not None:

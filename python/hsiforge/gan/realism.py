@@ -38,21 +38,35 @@ class MaterialRealism:
 
 @dataclass(frozen=True)
 class Realism:
-    """docs/realism.md defines the measures. One that cannot be had is NaN."""
+    """How close a generator comes to a real scene. docs/realism.md defines the measures; one that
+    cannot be had is NaN."""
 
-    pure: float  # the mean of the materials' distances
+    pure: float
+    """The distance between real and rendered spectra of nearly pure pixels, over the real ones'
+    spread: the mean over materials. 0 is a perfect match."""
     mixed: float
+    """The same for the other pixels."""
     real_texture: float
+    """In the real scene, the correlation between adjacent pixels of what the abundances leave
+    unexplained."""
     texture: float
+    """The same in rendered scenes."""
     pixel_accuracy: float
+    """How often a classifier tells a real spectrum from a rendered one; 0.5 is chance."""
     patch_accuracy: float
+    """The same for 7×7 patches of abundances."""
     copied: float
+    """The share of new 32×32 windows that repeat a real one."""
     materials: list[MaterialRealism]
-    example: Scene  # on the real abundances, or on some tiles of a large scene's
-    generated: list[Scene]  # on new maps, if the generator has a layout
+    """The figures of each material."""
+    example: Scene
+    """A render on the real abundances, or on some tiles of a large scene's."""
+    generated: list[Scene]
+    """Scenes on new maps, if the generator has a layout."""
 
     def distances(self) -> str:
-        """In words. A class map has no mixed pixels, and some scenes no pure ones."""
+        """`pure` and `mixed` in words. A class map has no mixed pixels, and some scenes no pure
+        ones."""
         both = (self.pure, "pure"), (self.mixed, "mixed")
         return ", ".join(f"{value:.2f} {name}" for value, name in both if not math.isnan(value))
 

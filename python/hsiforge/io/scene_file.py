@@ -30,41 +30,51 @@ _log = logging.getLogger("hsiforge")
 
 @dataclass(frozen=True, eq=False)
 class SceneFile:
-    """As `open_scene` gives it. Windows are counted in the file, places within the chosen window."""
+    """A scene that stays in its file until a part is asked for; `open_scene` gives it.
+
+    A window is two slices, of rows and of columns of the file. A place is the same, counted within
+    the chosen window.
+    """
 
     format: Format
     stated: Cube
     survey: Survey
     truth: Truth
     window: Window
+    """The part of the file that was chosen."""
     chosen: Values  # whether the user asked for each of the file's bands
     scale: Scale
     quantity: str
+    """What its values are, as in `Scene.quantity`."""
 
     @property
     def source(self) -> str:
+        """The file's name, for messages."""
         return self.stated.source
 
     @property
     def inputs(self) -> tuple[Path, ...]:
+        """Every file that it is read from."""
         return *self.stated.files, *self.truth.files
 
     @property
     def bands(self) -> Values:
-        """The numbers in the file of those that are read."""
+        """[B]: the numbers in the file, from 0, of the bands that are read."""
         return self.survey.bands[self._kept]
 
     @property
     def shape(self) -> tuple[int, int, int]:
+        """H, W and B of the chosen window and bands."""
         return *size_of(self.window), len(self.bands)
 
     @property
     def wavelengths(self) -> Values | None:
+        """[B] in nanometres, if they are known."""
         return None if self.stated.wavelengths is None else self.stated.wavelengths[self.bands]
 
     @property
     def placement(self) -> Placement:
-        """Of its window on a map, as rasterio takes it."""
+        """Where its window lies on a map: the `crs` and `transform` that rasterio takes."""
         if not (found := self.stated.placement()):
             return {}
         grid, (rows, columns) = found["transform"], self.window
@@ -74,7 +84,8 @@ class SceneFile:
 
     @cached_property
     def divisor(self) -> float:
-        """Counts of no known scale get that of the whole file's largest, whatever the window."""
+        """What the stored values are divided by. Counts of no known scale get the whole file's
+        largest, whatever the window."""
         if self.scale.divisor is not None:
             return self.scale.divisor
         values = self.survey.values
@@ -153,13 +164,14 @@ class SceneFile:
 
     @cached_property
     def noisy_bands(self) -> Values:
-        """The numbers of those that hold possible values, but so much noise as to rule an unmixing."""
+        """[n]: the numbers of the bands that hold so much noise as to rule an unmixing."""
         is_judged = self.stated.is_spectral and not self.stated.is_exact
         return self.survey.bands[
             (are_noise(self.survey.spectra) if is_judged else False) & self._kept
         ]
 
     def without_noisy_bands(self) -> "SceneFile":
+        """The same file less its `noisy_bands`, which a warning names."""
         if len(self.noisy_bands) in (0, len(self.bands)):
             return self
         listed = in_words(self.noisy_bands, self.stated.wavelengths)

@@ -5,7 +5,7 @@ import math
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import replace
-from typing import Any
+from typing import TypedDict, Unpack
 
 import numpy as np
 import torch
@@ -31,11 +31,30 @@ _MOST_BANDS = 2**16
 _PARTS = ("cube", "abundances", "endmembers")
 
 
+class ReadOptions(TypedDict, total=False):
+    """Those of `open_scene`."""
+
+    window: str | Sequence[slice | Sequence[int]] | None
+    wavelength_range: str | Sequence[float] | None
+    drop_bands: str | Iterable[int] | None
+    nodata: float | None
+    divisor: float | None
+    quantity: str | None
+    wavelengths: storage.PathLike | ArrayLike | None
+    size: int | Sequence[int] | None
+    order: str | None
+    names: Sequence[str] | None
+    variables: Mapping[str, str] | None
+
+
 def read_scene(
-    path: storage.PathLike, truth: storage.PathLike | None = None, **options: Any
+    path: storage.PathLike, truth: storage.PathLike | None = None, **options: Unpack[ReadOptions]
 ) -> Scene:
-    """A float32 scene from a file, with truth from it or from `truth`. The options are those of
-    `open_scene`, which reads nothing until it is asked to."""
+    """A real scene as float32, with its cube [H, W, B] as reflectance where the file allows. Any
+    truth comes from the same file, or from the file `truth`. docs/files.md lists the formats.
+
+    The options are those of `open_scene`, which reads nothing until it is asked to.
+    """
     with open_scene(path, truth, most_values=checks.MAX_VALUES, **options) as file:
         return file.read()
 
@@ -45,7 +64,7 @@ def open_scene(
     path: storage.PathLike | Scene,
     truth: storage.PathLike | None = None,
     *,
-    window: str | Sequence[Any] | None = None,
+    window: str | Sequence[slice | Sequence[int]] | None = None,
     wavelength_range: str | Sequence[float] | None = None,
     drop_bands: str | Iterable[int] | None = None,
     nodata: float | None = None,

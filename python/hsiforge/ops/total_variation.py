@@ -23,7 +23,8 @@ _MAX_PIECES = 1024
 def total_variation(x: ArrayLike, dim: int | Sequence[int] = -1) -> Array:
     """The sum of |differences| between neighbours along `dim`, or along each of several.
 
-    For a cube, -1 is the bands and (-3, -2) the image. Differentiable, with slope 0 at a tie.
+    It is one number, in the unit of `x`. For a cube [H, W, B], -1 is the bands and (-3, -2) the
+    image. Differentiable, with slope 0 at a tie.
     """
     (values,) = as_floats(x=x)
     dims = list(dim) if isinstance(dim, list | tuple | range) else [dim]

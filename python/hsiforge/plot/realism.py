@@ -16,7 +16,8 @@ _PER_ROW = 4
 
 @runtime.isolated
 def realism_figure(real: Scene, results: Mapping[str, Realism]) -> Figure:
-    """Pictures at one exposure and one scale, and each material's mean and spread, for each named result."""
+    """A real scene beside generated ones, at one exposure and scale, and each material's mean
+    spectrum and spread. `results` names what `gan.realism` gave for each generator."""
     first = next(iter(results.values()))
     columns = min(_PER_ROW, len(first.materials))
     rows = -(-len(first.materials) // columns)

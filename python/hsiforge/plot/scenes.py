@@ -18,6 +18,7 @@ _PIXELS_SHOWN = 25
 
 @runtime.isolated
 def scene_figure(scene: Scene, title: str = "") -> Figure:
+    """One scene's colours, spectra and abundance maps. Save it with `.savefig(path)`."""
     checks.shape("the cube of one scene", scene.cube, "height", "width", "bands")
     names = scene.names or default_names(scene.materials or 0)
     maps = (

@@ -1,21 +1,23 @@
 """Resampling to an instrument's bands."""
 
 import math
-from typing import Any
 
 import numpy as np
 import torch
 
-from hsiforge.core.arrays import ArrayLike, Floats, Values, as_floats, as_tensor, in_kind
+from hsiforge.core.arrays import Array, ArrayLike, Floats, Values, as_floats, as_tensor, in_kind
+from hsiforge.core.kinds import answers_in_kind
 from hsiforge.ops.mix import mix
 
 SIGMAS_PER_FWHM = 2 * math.sqrt(2 * math.log(2))
 
 
+@answers_in_kind
 def resample(
     spectra: ArrayLike, wavelengths: ArrayLike, centres: ArrayLike, widths: ArrayLike | None = None
-) -> Any:
-    """Spectra [..., B] as seen by Gaussian bands, all in nanometres.
+) -> Array:
+    """Spectra [..., B] on `wavelengths` [B], as seen by Gaussian bands at `centres` [C]: gives
+    [..., C]. Wavelengths and widths are in nanometres.
 
     `widths` are full widths at half maximum, one or one per band; by default each band's distance
     from its nearest neighbour. A band with no wavelength near it raises.

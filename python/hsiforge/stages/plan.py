@@ -3,12 +3,13 @@
 import math
 from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any, TypeVar
+from typing import TypeVar
 
 import torch
 from torch import Tensor
 
 from hsiforge.core import checks
+from hsiforge.core.arrays import ArrayLike
 from hsiforge.core.fields import IMAGE, PIXEL_ENDMEMBERS, STANDARD, Field, is_row_axis
 from hsiforge.core.scene import Scene
 from hsiforge.stages.sources import Arrays, Sources
@@ -52,16 +53,18 @@ class Step:
 
 
 class Plan:
-    """A stage's `setup` reads these, and sets those that it changes."""
+    """What a recipe's scenes will be like. A stage's `setup` reads it, and sets what that stage
+    changes."""
 
     def __init__(
         self, steps: Sequence[Step], size: tuple[int, int] | None, sources: Sources
     ) -> None:
         self.names: tuple[str, ...] = ()
-        """Of the materials."""
+        """The name of each material."""
         self.wavelengths: Tensor | None = None
         """[B] in nanometres, if they are known."""
         self.bands = 0
+        """B, the number of bands so far."""
         self.quantity = "reflectance"
         """What the spectra are."""
         self.pool: tuple[str, ...] | None = None
@@ -76,24 +79,29 @@ class Plan:
 
     @property
     def size(self) -> tuple[int, int]:
+        """A scene's rows and columns."""
         return self._size or (USUAL_SIZE, USUAL_SIZE)
 
     @property
     def materials(self) -> int:
+        """R, the number of materials."""
         return len(self.names)
 
     def suggest_size(self, size: Sequence[int]) -> None:
-        """For a recipe that gives none."""
+        """Sets the scenes' size, if the recipe gives none."""
         self._size = self._size or checks.size(tuple(size))
 
-    def set_spectra(self, wavelengths: Any, bands: int | None = None) -> None:
+    def set_spectra(self, wavelengths: ArrayLike | None, bands: int | None = None) -> None:
         """The bands from here on: their centres in nanometres, or else their number."""
-        known = wavelengths is not None
-        self.wavelengths = torch.as_tensor(wavelengths).detach().cpu().clone() if known else None
-        self.bands = len(wavelengths) if known else checks.integer("bands", bands, 1)
+        if wavelengths is None:
+            self.wavelengths, self.bands = None, checks.integer("bands", bands, 1)
+        else:
+            self.wavelengths = torch.as_tensor(wavelengths).detach().cpu().clone()
+            self.bands = len(self.wavelengths)
 
     def add_axis(self, name: str, length: int) -> None:
-        """One that ends in "_y" is the rows of a coarser image."""
+        """States the length of an axis of the stage's own. One that ends in "_y" is the rows of a
+        coarser image."""
         self._axes[name] = length
         if is_row_axis(name):
             self.row_multiple = math.lcm(self.row_multiple, self.size[0] // length * ROW_MULTIPLE)
@@ -110,19 +118,19 @@ class Plan:
         """The recipe's stage of that class, if it has one."""
         return next((s.stage for s in self._steps if isinstance(s.stage, kind)), None)
 
-    def ends(self, setting: str) -> tuple[Any, Any]:
+    def ends(self, setting: str) -> tuple[float, float]:
         """The least and most that one of the stage's settings can be."""
         return self._step.ranges.get(setting) or (getattr(self._step.stage, setting),) * 2
 
     def read(self, *names: str) -> None:
-        """It reads these too, if an earlier stage writes them."""
+        """The stage reads these fields too, if an earlier one writes them."""
         self._step.reads.update(name for name in names if name in self.fields)
 
     def read_pixel_endmembers(self) -> None:
         self.read(VARIABILITY.name, "endmembers", "scale")
 
     def write(self, *fields: str | Field) -> None:
-        """It writes these too."""
+        """The stage writes these fields too."""
         for each in fields:
             declared = self._declared(each)
             if declared.name == PIXEL_ENDMEMBERS and not is_built_in(type(self._step.stage)):
@@ -130,7 +138,7 @@ class Plan:
             self._step.writes[declared.name] = declared
 
     def change(self, *names: str) -> None:
-        """It reads and writes these too, if an earlier stage writes them."""
+        """The stage reads and writes these fields too, if an earlier one writes them."""
         self.read(*names)
         self.write(*(name for name in names if name in self.fields))
 

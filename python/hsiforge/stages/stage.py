@@ -12,6 +12,7 @@ if TYPE_CHECKING:
     from hsiforge.stages.plan import Plan
 
 Outputs = Mapping[str, Any]
+"""What a stage's `run` gives: a tensor or a NumPy array for each field, by name."""
 
 # The tables that choose one of several kinds, each with its usual one.
 USUAL_KINDS = {
@@ -38,6 +39,7 @@ class Stage(Table):
     after: ClassVar[str] = "mixing"
     """Where a new table's stage runs."""
     reads: ClassVar[Sequence[str]] = ()
+    """The names of the fields that it needs."""
     writes: ClassVar[Sequence[str | Field]] = ()
     """Names of fields that exist, and declarations of new ones."""
     fixed: ClassVar[Sequence[str]] = ()
@@ -62,6 +64,7 @@ class Stage(Table):
 
     @classmethod
     def label(cls) -> str:
+        """Its name in messages: the table, and any kind."""
         return f"{cls.table}.{cls.kind}" if cls.kind else cls.table or cls.__name__
 
     def wanted(self) -> bool:

@@ -4,13 +4,16 @@ import difflib
 from collections.abc import Collection
 from typing import Annotated, Any
 
-from pydantic import BaseModel, ConfigDict, model_validator
-from pydantic import Field as setting
+from pydantic import BaseModel, ConfigDict, Field, model_validator
 
 from hsiforge import random_fields
 from hsiforge.sensor.noise import SNR_LIMITS
 
 __all__ = ["Decibels", "Fraction", "Length", "Positive", "Table", "setting", "unknown_key"]
+
+setting = Field
+"""Gives a setting its default and bounds, as in `cover: float = setting(0.1, ge=0, le=1)`. It is
+pydantic's `Field`."""
 
 Fraction = Annotated[float, setting(ge=0, le=1)]
 Positive = Annotated[float, setting(gt=0)]

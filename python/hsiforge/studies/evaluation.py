@@ -29,7 +29,10 @@ _SUMMARY = *list(COLUMNS)[:4], "pixel_angle_degrees", "seconds"
 
 @dataclass
 class Evaluation:
+    """The runs of `evaluate` or `sweep`, and the tables and reports that are made of them."""
+
     runs: list[Run] = field(default_factory=list)
+    """One for each method, scene and seed."""
     informed: set[str] = field(default_factory=set)
     """The methods that were given the true endmembers."""
     _maps: dict[tuple[str, str], Values] = field(default_factory=dict, repr=False, compare=False)
@@ -134,7 +137,7 @@ def evaluate(
 ) -> Evaluation:
     """Scores each method on each scene, such as an archive's, with seeds from 0 to `seeds` - 1.
 
-    Several sources, and methods too, may be given by name in a mapping. `studies.methods.method`
+    Several sources, and methods too, may be given by name in a mapping. docs/benchmarking.md
     says what a method is. One that raises is recorded as failed, and the rest go on. `library` is
     for the methods that take one: a file, "usgs", or by default bundles from each scene. `start`
     makes the endmembers for functions that ask for one.

@@ -8,7 +8,7 @@ from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import Any
+from typing import Any, cast
 
 import torch
 from torch import Tensor
@@ -61,7 +61,8 @@ class Task:
         """The spectra, and their classes if they have any. By default, bundles from the cube."""
         scene = self.scene
         if self.given_library is None:
-            return unmix.bundles(scene.cube, self.materials, self.seed, scene.mask)
+            spectra, groups = unmix.bundles(scene.cube, self.materials, self.seed, scene.mask)
+            return as_tensor("bundles", spectra), groups
         library = on_bands(self.given_library, scene.wavelengths)
         library.check_comparable(scene.quantity, "the scene")
         return torch.tensor(library.spectra, device=scene.cube.device), library.groups
@@ -138,7 +139,7 @@ class Method:
         if self.needs_library:
             _ = task.library
 
-    def __call__(self, task: Task) -> Unmixing:
+    def __call__(self, task: Task) -> Unmixing[Any]:
         scene = task.scene
         if self.first is None:
             spectra, groups = (task.endmembers, ()) if self.knows_truth else task.library
@@ -160,7 +161,7 @@ class Method:
         found = self.first(task.scene.cube, task.materials, task.seed, task.scene.mask, **quiet)
         return found if isinstance(found, tuple) else Unmixing(found, None)
 
-    def solved(self, scene: Scene, spectra: Any, groups: Sequence[Any]) -> Unmixing:
+    def solved(self, scene: Scene, spectra: Any, groups: Sequence[Any]) -> Unmixing[Any]:
         """By the second step, from those spectra. With `groups`, the materials are the classes."""
         step = self.second or Step(_SECOND[usual_solver(groups)])
         if step.takes("groups"):
@@ -170,7 +171,9 @@ class Method:
         found = step(scene.cube, spectra, scene.mask)
         if isinstance(found, Unmixing):
             return found
-        return unmix.by_class(found, spectra, groups) if len(groups) else Unmixing(spectra, found)
+        if len(groups):
+            return cast(Unmixing[Any], unmix.by_class(found, spectra, groups))
+        return Unmixing(spectra, found)
 
 
 def usual_solver(groups: Sequence[Any]) -> str:
@@ -248,7 +251,7 @@ def _parameters(function: Callable[..., Any]) -> Mapping[str, inspect.Parameter]
         return {}
 
 
-def _run_own(step: Step, task: Task) -> Unmixing:
+def _run_own(step: Step, task: Task) -> Unmixing[Any]:
     def copied(tensor: Tensor) -> Any:
         # So that a function that works in place cannot change what the next one gets.
         return tensor.detach().cpu().numpy().copy()
@@ -275,7 +278,7 @@ def _run_own(step: Step, task: Task) -> Unmixing:
     return Unmixing(*found)
 
 
-def as_shared(found: Unmixing) -> tuple[Tensor, Tensor]:
+def as_shared(found: Unmixing[Any]) -> tuple[Tensor, Tensor]:
     """Endmembers [R, B] and abundances. Of only each pixel's own, it takes the weighted means."""
     spectra, shares = (part.detach() for part in as_floats(**found._asdict()))
     if spectra.ndim <= 2:

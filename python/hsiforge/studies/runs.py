@@ -30,25 +30,45 @@ class Run(NamedTuple):
     """One method on one scene with one seed. A failed run has an error, and NaN for its scores."""
 
     source: str
+    """The name of the recipe, or of the scenes."""
     scene: int
+    """The scene's number."""
     method: str
+    """The method's name."""
     seed: int
-    status: str  # "ok" or "failed"
+    """The seed that it was given."""
+    status: str
+    """"ok" or "failed"."""
     spectral_angle_degrees: float
+    """`Score.spectral_angle`, in degrees."""
     abundance_rmse: float
+    """As in `Score`."""
     sre_db: float
+    """`Score.sre`."""
     reconstruction_rmse: float
+    """As in `Score`."""
     endmember_rmse: float
+    """As in `Score`."""
     pixel_angle_degrees: float
+    """`Score.pixel_angle`, in degrees."""
     pixel_rmse: float
+    """As in `Score`."""
     support_precision: float
+    """As in `Score`."""
     support_recall: float
+    """As in `Score`."""
     seconds: float
+    """The method's own time, without that of its start or library."""
     error: str
-    drawn: Mapping[str, float]  # the values that the recipe's ranges took
-    settings: Mapping[str, Any]  # those that a sweep varied
+    """Why it failed, or ""."""
+    drawn: Mapping[str, float]
+    """The values that the recipe's ranges took."""
+    settings: Mapping[str, Any]
+    """The values of the settings that a sweep varied."""
     materials: Sequence[str]
-    by_material: Mapping[str, Sequence[float]]  # each score, for each of those
+    """The names of the true materials."""
+    by_material: Mapping[str, Sequence[float]]
+    """Each score by name, for each of those materials."""
 
     @property
     def condition(self) -> str:

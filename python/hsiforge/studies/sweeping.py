@@ -47,7 +47,7 @@ def sweep(
     library: Library | storage.PathLike | None = None,
     start: Named = "vca",
     device: Device = "cpu",
-    scheduler: Any = None,
+    scheduler: "cluster.Scheduler | None" = None,
     overwrite: bool = False,
     progress: bool = True,
 ) -> Evaluation:

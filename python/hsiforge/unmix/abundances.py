@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Iterator
-from typing import Any
 
 import torch
 from torch import Tensor
@@ -10,14 +9,16 @@ from torch.nn.functional import pad
 
 from hsiforge import runtime
 from hsiforge.core import checks
-from hsiforge.core.arrays import ArrayLike, as_tensor, device_of, in_kind
+from hsiforge.core.arrays import Array, ArrayLike, as_tensor, device_of, in_kind
+from hsiforge.core.kinds import answers_in_kind
 from hsiforge.ops.least_squares import least_squares
 from hsiforge.ops.mix import mix_transposed
 from hsiforge.ops.sparse_least_squares import PADDING, sparse_least_squares
 from hsiforge.unmix.blocks import Blocks
 
 
-def fcls(cube: ArrayLike, endmembers: ArrayLike, mask: ArrayLike | None = None) -> Any:
+@answers_in_kind
+def fcls(cube: ArrayLike, endmembers: ArrayLike, mask: ArrayLike | None = None) -> Array:
     """Fully constrained least squares: the abundances [..., R], not negative and summing to 1, that
     best mix endmembers [R, B] into each pixel of a cube [..., B].
 
@@ -27,21 +28,25 @@ def fcls(cube: ArrayLike, endmembers: ArrayLike, mask: ArrayLike | None = None) 
     return in_kind(_solve(cube, endmembers, mask, sum_to_one=True), cube, endmembers)
 
 
-def nnls(cube: ArrayLike, endmembers: ArrayLike, mask: ArrayLike | None = None) -> Any:
-    """Non-negative least squares: `fcls` without the sum."""
+@answers_in_kind
+def nnls(cube: ArrayLike, endmembers: ArrayLike, mask: ArrayLike | None = None) -> Array:
+    """Non-negative least squares: abundances [..., R] as from `fcls`, but with any sum."""
     return in_kind(_solve(cube, endmembers, mask, sum_to_one=False), cube, endmembers)
 
 
-def scls(cube: ArrayLike, endmembers: ArrayLike, mask: ArrayLike | None = None) -> Any:
-    """Scaled least squares: `nnls` divided by its sum, so that a pixel's brightness does not
-    matter. A black pixel gives NaN."""
+@answers_in_kind
+def scls(cube: ArrayLike, endmembers: ArrayLike, mask: ArrayLike | None = None) -> Array:
+    """Scaled least squares: the abundances [..., R] of `nnls` divided by their sum, so that a
+    pixel's brightness does not matter. A black pixel gives NaN."""
     weights = _solve(cube, endmembers, mask, sum_to_one=False)
     return in_kind(weights / weights.sum(-1, keepdim=True), cube, endmembers)
 
 
+@answers_in_kind
 @runtime.isolated
-def ucls(cube: ArrayLike, endmembers: ArrayLike, mask: ArrayLike | None = None) -> Any:
-    """Unconstrained least squares."""
+def ucls(cube: ArrayLike, endmembers: ArrayLike, mask: ArrayLike | None = None) -> Array:
+    """Unconstrained least squares: abundances [..., R] as from `fcls`, but with any sign and
+    sum."""
     blocks, spectra = checked(cube, endmembers, mask)
     inverse = torch.linalg.pinv(spectra).T
     found = torch.cat([mix_transposed(block, inverse).to(blocks.dtype) for block in blocks])

@@ -8,11 +8,11 @@ from torch.nn import functional
 
 from hsiforge import runtime
 from hsiforge.core import checks
-from hsiforge.core.arrays import ArrayLike
+from hsiforge.core.arrays import Array, ArrayLike
 from hsiforge.core.progress import progress_bar
 from hsiforge.unmix.abundances import nnls
 from hsiforge.unmix.cloud import Cloud, leading
-from hsiforge.unmix.result import Unmixing
+from hsiforge.unmix.result import Unmixing, unmixes_in_kind
 
 _FILTERS, _DECODER_SIDE = 48, 11
 _SLOPE, _DROPOUT = 0.02, 0.2
@@ -128,6 +128,7 @@ def _summed_products(left: Tensor, right: Tensor) -> Tensor:
     return total
 
 
+@unmixes_in_kind
 @runtime.isolated
 def cnnaeu(
     cube: ArrayLike,
@@ -143,7 +144,7 @@ def cnnaeu(
     sharpness: float = 3.0,
     components: int | None = None,
     progress: bool = True,
-) -> Unmixing:
+) -> Unmixing[Array]:
     """CNNAEU (Palsson, Ulfarsson and Sveinsson 2021) on a cube [H, W, B].
 
     The network sees the cube's leading `components`: by default 16, or twice the materials if that

@@ -9,9 +9,9 @@ from torch import Tensor
 
 from hsiforge import runtime
 from hsiforge.core import checks
-from hsiforge.core.arrays import ArrayLike, as_floats, in_kind, on_device
+from hsiforge.core.arrays import Array, ArrayLike, as_floats, in_kind, on_device
 from hsiforge.ops.memory import new_output
-from hsiforge.unmix.result import Unmixing
+from hsiforge.unmix.result import Unmixing, unmixes_in_kind
 
 
 class Classes:
@@ -44,8 +44,11 @@ def new_pixel_endmembers(like: Tensor, *shape: int) -> Tensor:
     return new_output(like, shape)
 
 
+@unmixes_in_kind
 @runtime.isolated
-def by_class(abundances: ArrayLike, spectra: ArrayLike, groups: Iterable[Hashable]) -> Unmixing:
+def by_class(
+    abundances: ArrayLike, spectra: ArrayLike, groups: Iterable[Hashable]
+) -> Unmixing[Array]:
     """Abundances [..., N] of a library's spectra, summed for each class in order of first mention.
 
     The endmembers are the classes' means. A pixel's own is the mixture of the class's spectra that

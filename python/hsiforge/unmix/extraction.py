@@ -4,24 +4,26 @@ Each function leaves out pixels with a NaN, or False in `mask`, and gives endmem
 """
 
 import math
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import torch
 from torch import Tensor
 
 from hsiforge import runtime
 from hsiforge.core import checks
-from hsiforge.core.arrays import ArrayLike
+from hsiforge.core.arrays import Array, ArrayLike
+from hsiforge.core.kinds import answers_in_kind
 from hsiforge.unmix.cloud import Cloud, extremes, farthest, leading
 
 _CLEAR_OF_NOISE = 10  # times the noise; a darker pixel has no direction to speak of
 _BETTER = 1 + 1e-9  # beyond rounding
 
 
+@answers_in_kind
 @runtime.isolated
-def vca(cube: ArrayLike, materials: int, seed: int = 0, mask: ArrayLike | None = None) -> Any:
-    """Vertex component analysis (Nascimento and Bioucas-Dias 2005): the most extreme pixels, with
-    the noise outside their subspace removed."""
+def vca(cube: ArrayLike, materials: int, seed: int = 0, mask: ArrayLike | None = None) -> Array:
+    """Vertex component analysis (Nascimento and Bioucas-Dias 2005): endmembers [R, B] that are the
+    most extreme pixels of a cube [..., B], with the noise outside their subspace removed."""
     cloud = Cloud(cube, materials, mask)
     return cloud.answer(vertices(cloud, seed))
 
@@ -49,9 +51,11 @@ def vertices(cloud: Cloud, seed: int) -> Tensor:
     return scores[:, extremes(points, seed)].T @ axes + origin
 
 
+@answers_in_kind
 @runtime.isolated
-def nfindr(cube: ArrayLike, materials: int, seed: int = 0, mask: ArrayLike | None = None) -> Any:
-    """N-FINDR (Winter 1999): the pixels that span the largest simplex, as they are in the cube."""
+def nfindr(cube: ArrayLike, materials: int, seed: int = 0, mask: ArrayLike | None = None) -> Array:
+    """N-FINDR (Winter 1999): endmembers [R, B] that are the pixels of a cube [..., B] that span the
+    largest simplex, noise included."""
     cloud = Cloud(cube, materials, mask)
     chosen = largest_simplex(cloud.affine()[0], seed).pixels
     return cloud.answer(cloud.blocks.spectra_at(cloud.places(chosen)))
@@ -75,6 +79,7 @@ def largest_simplex(points: Tensor, seed: int, most_sweeps: int = 1000) -> Simpl
     return Simplex(chosen, sweeps)
 
 
+@answers_in_kind
 @runtime.isolated
 def nabo(
     cube: ArrayLike,
@@ -83,9 +88,10 @@ def nabo(
     mask: ArrayLike | None = None,
     *,
     patience: int = 10,
-) -> Any:
-    """Negative-abundance-oriented extraction (Marrero et al. 2013): the pixels that leave the others
-    the least negative abundances, with the noise outside their subspace removed.
+) -> Array:
+    """Negative-abundance-oriented extraction (Marrero et al. 2013): endmembers [R, B] that are the
+    pixels of a cube [..., B] that leave the others the least negative abundances, with the noise
+    outside their subspace removed.
 
     Pixels are tried in each endmember's place, most negative first, until `patience` in a row fail.
     """

@@ -8,13 +8,13 @@ from torch.nn.functional import pad
 
 from hsiforge import runtime
 from hsiforge.core import checks
-from hsiforge.core.arrays import ArrayLike
+from hsiforge.core.arrays import Array, ArrayLike
 from hsiforge.ops.memory import new_output
 from hsiforge.ops.nmf import BAND_PADDING, nmf_
 from hsiforge.unmix.abundances import fcls
 from hsiforge.unmix.cloud import Cloud
 from hsiforge.unmix.extraction import vertices
-from hsiforge.unmix.result import Unmixing
+from hsiforge.unmix.result import Unmixing, unmixes_in_kind
 
 _FLOOR = 1e-3  # of the start, since a multiplicative update never leaves zero
 _TINY = 1e-15  # keeps products clear of denormal numbers
@@ -22,6 +22,7 @@ _LOOK_EVERY = 10
 _USUAL_SHARE = 0.1
 
 
+@unmixes_in_kind
 @runtime.isolated
 def nmf(
     cube: ArrayLike,
@@ -33,8 +34,9 @@ def nmf(
     sum_weight: float = 15.0,
     iterations: int = 1000,
     tolerance: float = 1e-5,
-) -> Unmixing:
-    """L1/2-NMF (Qian, Jia, Zhou and Robles-Kelly 2011), started from VCA and FCLS.
+) -> Unmixing[Array]:
+    """L1/2-NMF (Qian, Jia, Zhou and Robles-Kelly 2011): the endmembers [R, B] and abundances
+    [..., R] of a cube [..., B], started from VCA and FCLS.
 
     `sparsity` weighs the abundances' square roots against the misfit of the cube over its maximum;
     "paper" is the paper's estimate, which draws dark materials towards the others, and the default

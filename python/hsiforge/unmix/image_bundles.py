@@ -1,6 +1,6 @@
 """A library of several spectra for each material, from the image itself."""
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import torch
 from torch import Tensor
@@ -8,7 +8,7 @@ from torch.nn.functional import normalize
 
 from hsiforge import runtime
 from hsiforge.core import checks
-from hsiforge.core.arrays import ArrayLike, in_kind
+from hsiforge.core.arrays import Array, ArrayLike, in_kind
 from hsiforge.ops import draw
 from hsiforge.unmix.cloud import Cloud
 from hsiforge.unmix.extraction import vertices
@@ -17,8 +17,12 @@ _MOST_ROUNDS = 100
 
 
 class Bundles(NamedTuple):
-    spectra: Any  # [N, B], class after class
-    groups: list[int]  # the class of each, from 0
+    """Several spectra for each material, as `mesma` and `by_class` take them."""
+
+    spectra: Array
+    """[N, B], class after class."""
+    groups: list[int]
+    """The class of each spectrum, from 0."""
 
 
 @runtime.isolated

@@ -12,18 +12,19 @@ from torch.nn.functional import pad
 
 from hsiforge import runtime
 from hsiforge.core import checks
-from hsiforge.core.arrays import ArrayLike, as_tensor, in_kind, on_device
+from hsiforge.core.arrays import Array, ArrayLike, as_tensor, in_kind, on_device
 from hsiforge.ops.mesma import MAX_LEVELS, best_models
 from hsiforge.ops.spectral_gaps import spectral_gaps
 from hsiforge.unmix.abundances import checked
 from hsiforge.unmix.classes import Classes, new_pixel_endmembers
-from hsiforge.unmix.result import Unmixing
+from hsiforge.unmix.result import Unmixing, unmixes_in_kind
 
 MAX_MODELS = 10**8
 _ROUNDING = 1e-7  # of the spectra's spread; a model must gain this on a smaller one
 _TRIES_AT_ONCE = 10**9  # models times pixels, so that Ctrl-C is heard
 
 
+@unmixes_in_kind
 @runtime.isolated
 def mesma(
     cube: ArrayLike,
@@ -36,7 +37,7 @@ def mesma(
     max_shade: float = 0.8,
     min_gain: float = 0.0,
     max_rmse: float = math.inf,
-) -> Unmixing:
+) -> Unmixing[Array]:
     """MESMA (Roberts et al. 1998): for each pixel of a cube [..., B], the best of all models that
     take one of the spectra [N, B] from each of up to `max_materials` classes, with fractions that
     sum to 1 and are not negative.

@@ -5,14 +5,14 @@ a library that peaks at 1, times the square of its peak, so that the data's scal
 """
 
 import math
-from typing import Any
 
 import torch
 from torch import Tensor
 
 from hsiforge import runtime
 from hsiforge.core import checks
-from hsiforge.core.arrays import ArrayLike, in_kind
+from hsiforge.core.arrays import Array, ArrayLike, in_kind
+from hsiforge.core.kinds import answers_in_kind
 from hsiforge.ops.sparse_step import sparse_step_
 from hsiforge.unmix.abundances import checked, solutions
 from hsiforge.unmix.grid import Grid
@@ -33,6 +33,7 @@ def weight_of(name: str, given: float | None, usual: float, spectra: Tensor) -> 
     return checks.number(name, given, 0, 1e100)
 
 
+@answers_in_kind
 @runtime.isolated
 def sunsal(
     cube: ArrayLike,
@@ -41,7 +42,7 @@ def sunsal(
     *,
     sparsity: float | None = None,
     sum_to_one: bool = False,
-) -> Any:
+) -> Array:
     """The abundances [..., N] that SUnSAL (Bioucas-Dias and Figueiredo 2010) converges to: not
     negative, with the least half squared misfit plus `sparsity` (0.001) times their sum.
 
@@ -54,6 +55,7 @@ def sunsal(
     return in_kind(found, cube, spectra)
 
 
+@answers_in_kind
 @runtime.isolated
 @torch.no_grad()
 def sunsal_tv(
@@ -65,7 +67,7 @@ def sunsal_tv(
     smoothness: float | None = None,
     iterations: int = 1000,
     tolerance: float = 1e-4,
-) -> Any:
+) -> Array:
     """SUnSAL-TV (Iordache, Bioucas-Dias and Plaza 2012) on a cube [H, W, B]: `sunsal`, plus
     `smoothness` (0.001) times the absolute differences between adjacent pixels' abundances.
 

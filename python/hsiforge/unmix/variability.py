@@ -16,7 +16,7 @@ from torch import Tensor
 
 from hsiforge import runtime
 from hsiforge.core import checks
-from hsiforge.core.arrays import ArrayLike, in_kind, row_spans
+from hsiforge.core.arrays import Array, ArrayLike, in_kind, row_spans
 from hsiforge.ops.endmember_sums import endmember_sums
 from hsiforge.ops.least_squares import least_squares
 from hsiforge.ops.memory import new_output
@@ -26,7 +26,7 @@ from hsiforge.ops.variability_step import variability_step_
 from hsiforge.unmix.abundances import checked
 from hsiforge.unmix.classes import new_pixel_endmembers
 from hsiforge.unmix.grid import Grid
-from hsiforge.unmix.result import Unmixing
+from hsiforge.unmix.result import Unmixing, unmixes_in_kind
 from hsiforge.unmix.sparse import weight_of
 
 _VOLUME_SHARE = 0.2
@@ -79,7 +79,7 @@ class _Problem:
             state = variability_step_(*known, state, *weights, self.flows, self.usable, *rule, 1.0)
         return state
 
-    def result(self, state: Tensor, tightness: float) -> Unmixing:
+    def result(self, state: Tensor, tightness: float) -> Unmixing[Array]:
         count, dtype = len(self.endmembers), self.blocks.dtype
         values = self.grid.answer(state, self.usable)
         shares = values[..., :count].contiguous()
@@ -128,6 +128,7 @@ def _has_settled(now: Tensor, before: Tensor, parts: int, tolerance: float) -> b
     return bool((squares[:, 2] <= tolerance**2 * squares[:, 1]).all())
 
 
+@unmixes_in_kind
 @runtime.isolated
 def elmm(
     cube: ArrayLike,
@@ -140,9 +141,9 @@ def elmm(
     iterations: int = 100,
     tolerance: float = 1e-3,
     steps: int = 2,
-) -> Unmixing:
-    """The extended linear mixing model (Drumetz et al. 2016): a pixel's endmembers lie near the given
-    ones times a scale for each.
+) -> Unmixing[Array]:
+    """The extended linear mixing model (Drumetz et al. 2016) of a cube [H, W, B]: a pixel's
+    endmembers lie near the given ones [R, B] times a scale for each.
 
     Against half the squared misfit, `tightness` weighs half their squared distance from there,
     `smoothness` (0.015) the abundances' total variation, and `scale_smoothness` (0.05) half the
@@ -172,6 +173,7 @@ def elmm(
     return problem.result(state, tightness)
 
 
+@unmixes_in_kind
 @runtime.isolated
 def plmm(
     cube: ArrayLike,
@@ -184,9 +186,10 @@ def plmm(
     iterations: int = 100,
     tolerance: float = 1e-3,
     steps: int = 2,
-) -> Unmixing:
-    """The perturbed linear mixing model (Thouvenin, Dobigeon and Tourneret 2016): a pixel's
-    endmembers lie near shared ones, which are fitted too, starting from those given.
+) -> Unmixing[Array]:
+    """The perturbed linear mixing model (Thouvenin, Dobigeon and Tourneret 2016) of a cube
+    [H, W, B]: a pixel's endmembers lie near shared ones [R, B], which are fitted too, starting from
+    those given.
 
     Against the squared misfit, `tightness` weighs their squared distance from the shared ones,
     `smoothness` the squared differences between each pixel's abundances and its four neighbours',

@@ -1,7 +1,6 @@
 """SISAL: endmembers as the vertices of a small simplex around the pixels, none of which need be pure."""
 
 import math
-from typing import Any
 
 import numpy as np
 import torch
@@ -9,7 +8,8 @@ from torch import Tensor
 
 from hsiforge import runtime
 from hsiforge.core import checks
-from hsiforge.core.arrays import ArrayLike, Floats
+from hsiforge.core.arrays import Array, ArrayLike, Floats
+from hsiforge.core.kinds import answers_in_kind
 from hsiforge.unmix.cloud import Cloud, extremes
 
 _CURVATURE = 1e-6  # of the quadratic that stands in for -log det, at first
@@ -23,6 +23,7 @@ _DEPTH = (
 _MOST_EXCESS = 8
 
 
+@answers_in_kind
 @runtime.isolated
 def sisal(
     cube: ArrayLike,
@@ -32,8 +33,9 @@ def sisal(
     *,
     hinge: float | None = None,
     iterations: int = 80,
-) -> Any:
-    """Simplex identification by split augmented Lagrangian (Bioucas-Dias 2009).
+) -> Array:
+    """Simplex identification by split augmented Lagrangian (Bioucas-Dias 2009): the endmembers
+    [R, B] of a cube [..., B].
 
     It minimises the logarithm of the simplex's volume plus `hinge` times the sum of negative
     abundances. By default `hinge` is such that the pixels outside the simplex lie as far out as the
