@@ -6,7 +6,8 @@ export HSIFORGE_DATA ?= $(wildcard $(CURDIR)/../shared/data)
 
 NATIVE := CMakeLists.txt $(shell find csrc tests/native -type f)
 
-.PHONY: build test test-pretend test-floor test-huge sanitize lint format demo bench generators gpu-wheels gpu-check
+.PHONY: build test test-slow test-pretend test-floor test-clang test-huge sanitize lint format
+.PHONY: docs wheel demo bench generators gpu-wheels gpu-check
 
 build: .venv/built
 
@@ -30,7 +31,10 @@ build/arm/replay: .venv/tools $(NATIVE)
 	touch $@
 
 test: build $(if $(ARM_CXX),build/arm/replay)
-	$(BIN)/pytest
+	$(BIN)/pytest -m 'not slow and not huge'
+
+test-slow: build $(if $(ARM_CXX),build/arm/replay)
+	$(BIN)/pytest -m 'slow and not huge'
 
 # The GPU's tests on a pretend one, which patches torch and so needs its own process.
 test-pretend: build
@@ -44,6 +48,19 @@ build/floor/installed: .venv/tools pyproject.toml tools/floor.py
 
 test-floor: build build/floor/installed
 	PYTHONPATH=$(CURDIR)/build/floor $(BIN)/pytest --ignore tests/ops --ignore tests/gan --ignore tests/studies
+
+# Clang's kernels, as a wheel in an environment of its own that borrows the dependencies of .venv.
+CLANG := build/clang-env
+SITE_PACKAGES = -c 'import site; print(site.getsitepackages()[0])'
+test-clang: build
+	rm -rf $(CLANG)
+	$(PYTHON) -m venv --without-pip $(CLANG)
+	CXX=clang++ $(MAKE) wheel CUDA=OFF WHEEL_BUILD=build/clang DIST=$(CLANG)
+	$(BIN)/pip --python $(CLANG) install --quiet --no-deps $(CLANG)/*.whl
+	$(BIN)/python $(SITE_PACKAGES) > "$$($(CLANG)/bin/python $(SITE_PACKAGES))/borrowed.pth"
+	$(CLANG)/bin/python tools/tutorials.py first-scenes
+	$(CLANG)/bin/python -m pytest -m 'not slow and not huge' -k 'not qemu and not emulated' \
+	  tests/ops tests/hapke tests/recipe tests/test_released.py
 
 test-huge: build
 	$(BIN)/pytest -m huge
@@ -69,6 +86,20 @@ format: .venv/tools
 	$(BIN)/ruff check --fix-only --quiet
 	$(BIN)/ruff format --quiet
 	@$(BIN)/clang-format -i $(filter-out CMakeLists.txt,$(NATIVE))
+
+docs: build
+	$(BIN)/python tools/settings_page.py
+	$(BIN)/mkdocs build
+
+# For this Python and this machine's glibc or newer. Without nvcc, give CUDA=OFF.
+CUDA = ON
+WHEEL_BUILD = build/wheel
+DIST = dist
+wheel: .venv/tools
+	rm -f $(WHEEL_BUILD)/*.whl
+	$(BIN)/pip wheel --quiet --no-deps --no-build-isolation --wheel-dir $(WHEEL_BUILD) . \
+	  -Cbuild-dir=$(WHEEL_BUILD) -Ccmake.define.HSIFORGE_CUDA=$(CUDA)
+	$(BIN)/auditwheel repair --wheel-dir $(DIST) $(WHEEL_BUILD)/*.whl
 
 demo: build
 	$(BIN)/hsiforge generate jasper --count 8 --size 128 --snr 40 -o demo/scenes.zarr --overwrite
