@@ -155,6 +155,12 @@ GROUPS = [
         {"exaggeration": (0.5, 3)},
     ),
     (
+        "regolith",
+        {"geometry": {"kind": "elevation", "path": "heights.npy", "spacing": 2, "corner": [0, 9]}},
+        "geometry",
+        {"corner.0": (0, 100)},
+    ),
+    (
         "jasper",
         {"geometry": {"kind": "fractal", "sun_zenith": 70}, "shading": {}},
         "shading",

@@ -3,12 +3,15 @@
 #include "math/blur.h"
 #include "math/components.h"
 #include "math/confine.h"
+#include "math/correlated_noise.h"
 #include "math/draw.h"
 #include "math/endmember_sums.h"
 #include "math/expand.h"
+#include "math/facets.h"
+#include "math/filtered_noise.h"
 #include "math/fma_peak.h"
 #include "math/hapke.h"
-#include "math/horizon.h"
+#include "math/impulses.h"
 #include "math/layout.h"
 #include "math/least_squares.h"
 #include "math/mesma.h"
@@ -16,8 +19,10 @@
 #include "math/moments.h"
 #include "math/nmf.h"
 #include "math/noise.h"
+#include "math/relief.h"
 #include "math/render.h"
 #include "math/scale.h"
+#include "math/shadows.h"
 #include "math/simplex_sums.h"
 #include "math/sparse_least_squares.h"
 #include "math/sparse_step.h"
@@ -101,24 +106,29 @@ constexpr Kernel kernel(const char* name) {
 constexpr Kernel kKernels[] = {
     BOTH_PRECISIONS(automaton),
     BOTH_PRECISIONS(endmember_sums),
+    BOTH_PRECISIONS(facets),
     BOTH_PRECISIONS(fma_peak),
     BOTH_PRECISIONS(hapke_albedo),
     BOTH_PRECISIONS(hapke_gradient),
     BOTH_PRECISIONS(hapke_mix),
     BOTH_PRECISIONS(hapke_reflectance),
     BOTH_PRECISIONS(hapke_terms),
-    BOTH_PRECISIONS(horizon),
     BOTH_PRECISIONS(mix),
     BOTH_PRECISIONS(moments),
+    BOTH_PRECISIONS(shadows),
     BOTH_PRECISIONS(spectral_gaps),
     BOTH_PRECISIONS(total_variation),
     BOTH_PRECISIONS(total_variation_gradient),
+    kernel<add_correlated_noise>("add_correlated_noise_float32"),
+    kernel<add_impulses>("add_impulses_float32"),
     kernel<add_noise>("add_noise_float32"),
     kernel<blur>("blur_float32"),
+    kernel<bowl>("bowl_float32"),
     kernel<components>("components_float32"),
     kernel<confine>("confine_float32"),
     kernel<draw>("draw_float32"),
     kernel<expand>("expand_float32"),
+    kernel<filtered_noise>("filtered_noise_float32"),
     kernel<least_squares>("least_squares_float64"),
     kernel<mesma>("mesma_float64"),
     kernel<mix_transposed<float, float>>("mix_transposed_float32"),
@@ -127,6 +137,7 @@ constexpr Kernel kKernels[] = {
     kernel<nmf>("nmf_float32"),
     kernel<paint_layout>("paint_layout_float32"),
     kernel<refine_layout>("refine_layout_float32"),
+    kernel<relief>("relief_float32"),
     kernel<render>("render_float32"),
     kernel<scale>("scale_float32"),
     kernel<simplex_sums>("simplex_sums_float64"),

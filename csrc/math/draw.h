@@ -26,6 +26,20 @@ void draw(const DrawArgs& args, const Launch& launch);
 constexpr int kDrawSpacing = 16;
 constexpr int kDrawRun = 4 * kDrawSpacing;
 
+// Those that give values kDrawRun * run + kDrawSpacing * i + lane, for each i.
+template <class Word>
+HD void draw_words(const Stream& stream, i64 run, Word lane, Word (&words)[4]) {
+  random_words(stream, lane, splat<Word>(run), words);
+}
+
+// One uniform value by its place.
+HD float uniform_at(const Stream& stream, i64 place) {
+  u32 words[4];
+  draw_words<u32>(stream, place / kDrawRun, place % kDrawSpacing, words);
+  const int i = place % kDrawRun / kDrawSpacing;
+  return uniform(i == 0 ? words[0] : i == 1 ? words[1] : i == 2 ? words[2] : words[3]);
+}
+
 // The logarithm of a gamma variate (Marsaglia and Tsang 2000), which at small shapes would itself
 // underflow. It is drawn at shape + 1, where nearly every attempt is accepted, and scaled down.
 template <class Word, class Real>
@@ -64,7 +78,7 @@ HD void draw_values(const DrawArgs& args, i64 n, i64 run, Word lane,
     return draw_log_gamma(stream, lane, splat<Word>(run), shape, values);
   }
   Word words[4];
-  random_words(stream, lane, splat<Word>(run), words);
+  draw_words(stream, run, lane, words);
   if (args.distribution == kNormal) return normal_quad(words, values);
   UNROLL for (int i = 0; i < 4; ++i) values[i] = uniform(words[i]);
 }

@@ -29,7 +29,10 @@ def calls():
     )
     level = random_level(8, 6, 3, groups=2)
     edges, planes = (torch.ones(5, 7), 0.1, 1.0, 0.2, 1.5), rand(6, 5, 7).double()
+    ground = rand(2, 5, 7), rand(2, 2, 3).double() - 0.5, 1 + rand(2, 5, 2).double()
     return {
+        "add_correlated_noise_": (cube, *rand(2, 2, 19), scenes, 1, 3, rand(2, 5, 7), rand(2, 2)),
+        "add_impulses_": (cube, cube > 0, rand(2, 19), scenes, 1, 3),
         "add_noise_": (cube, rand(2, 19), rand(2, 19), scenes, 1, 4, rand(2, 5, 7)),
         "automaton": (
             maps,
@@ -44,6 +47,7 @@ def calls():
             torch.tensor([[2, 6, 2, 9000, 30000], [7, 3, 1, 0, 9]]),
         ),
         "blur": (cube, rand(2, 5), 1, 5),
+        "bowls": (rand(2, 2).double(), 5, 7),
         "components": (
             maps,
             rand(2, 5, 7, 3),
@@ -71,13 +75,15 @@ def calls():
             4,
         ),
         "endmember_sums": (rand(40, 19), rand(3, 40).double(), rand(3, 40).double(), 0.5),
+        "facet_partials": ground,
+        "facets": (*ground, rand(2, 2, 5, 7) > 0.5, 2, 1, 3, True),
+        "filtered_noise": (scenes, 1, 19, rand(2, 4, 16), [6, 30], [1, 3], [2, 21]),
         "hapke": (cube, terms, 1981, True, False),
         "hapke_gradient": (cube, terms, rand(2, 5, 7, 19), 2002, False, True),
         "hapke_mix": (maps, spectra, terms, 1981, True),
         "hapke_out": (cube, terms, 1993, True, True, rand(2, 5, 7, 19)),
         "hapke_terms": (rand(0), *angles),
         "hapke_terms_gradient": (rand(6, 5, 7), 1, *angles),
-        "horizon": (rand(2, 5, 7), rand(2), 0.4, rand(2).double()),
         "least_squares": (rand(9, 3).double(), torch.eye(3).double(), True, rand(3).double()),
         "mesma": (
             rand(5, 9).double(),
@@ -107,6 +113,7 @@ def calls():
             ),
             *(torch.randint(20_000, (2, 3)), [90_000, 6, 24]),
         ),
+        "relief": (rand(2, 2, 6, 7), 4 * rand(2, 3), scenes, 1, 5),
         "render": (
             maps,
             rand(2, 5, 7, 3),
@@ -118,6 +125,7 @@ def calls():
             torch.ones(2, 3) * 0.5 + torch.eye(3)[2] / 2,
         ),
         "scale": (maps, rand(3, 3, 3), rand(3)),
+        "shadows": ground,
         "simplex_sums": (rand(3, 9).double(), rand(18).double(), rand(9).double(), 3),
         "sparse_least_squares": (rand(2, 64).double() - 0.9, torch.eye(33, 64).double(), False, 40),
         "sparse_step_": (rand(4, 3, 5, 7), 0.5, 0.3, rand(3, 2, 5, 7), *edges),

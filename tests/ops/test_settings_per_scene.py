@@ -6,7 +6,6 @@ import torch
 from helpers import FLOATS, random_layers, simplex
 from hsiforge.ops import automaton, draw, render
 from hsiforge.ops.blur import blur
-from hsiforge.ops.horizon import horizon
 from hsiforge.ops.voronoi import voronoi
 
 
@@ -34,13 +33,6 @@ def test_gamma_variates(device):
     wanted = [draw.log_gamma(scenes[at, None], 1, 77, alphas[at], 90) for at in range(3)]
     found = draw.log_gamma(scenes, 1, 77, torch.tensor(alphas, device=device), 90)
     assert torch.equal(found, torch.cat(wanted))
-
-
-def test_horizon(device):
-    levels, floors = torch.rand(3, 21, 9, device=device), -torch.rand(3, device=device)
-    drifts = torch.tensor([0, 0.31, 1], dtype=torch.float64, device=device)
-    wanted = [horizon(levels[at, None], floors[at, None], float(drifts[at])) for at in range(3)]
-    assert torch.equal(horizon(levels, floors, 1.0, drifts), torch.cat(wanted))
 
 
 def test_voronoi(device):

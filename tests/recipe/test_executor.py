@@ -189,7 +189,7 @@ def test_every_numeric_setting_is_ranged_above_and_in_the_benchmarks():
     [
         (["abundances", "labels"], {"render", "scale", "add_noise", "blur"}),
         (["clean"], {"add_noise"}),
-        (["endmembers"], {"add_noise", "horizon"}),
+        (["endmembers"], {"add_noise", "shadows"}),
     ],
 )
 def test_what_is_not_asked_for_is_not_computed(launches, fields, absent):

@@ -273,6 +273,6 @@ def test_regolith_mixed_stops_at_its_purity(size):
 def test_a_large_field_is_filtered_in_strips_to_the_same_values(count, monkeypatch):
     given = torch.tensor([2, 9]), 5, 40, (45, 31), count, [(4.0, 1.5)]
     wanted = random_fields.gaussian_fields(*given)
-    monkeypatch.setattr(hf.core.arrays, "STRIP_VALUES", 500)
-    monkeypatch.setattr(random_fields, "_LARGE_TORUS", 0)
-    torch.testing.assert_close(random_fields.gaussian_fields(*given), wanted, rtol=0, atol=3e-6)
+    for limit in "_CACHED_VALUES", "_MOST_VALUES":
+        monkeypatch.setattr(random_fields, limit, 500)
+    assert random_fields.gaussian_fields(*given).equal(wanted)

@@ -5,8 +5,8 @@ import pytest
 import torch
 from scipy import ndimage
 
+import hsiforge as hf
 from hsiforge import terrain
-from hsiforge.terrain import relief
 
 
 def unit(zenith, azimuth):
@@ -71,7 +71,7 @@ def test_the_bowl_is_a_sphere():
 
 
 def test_fractal_ground_has_its_slope_and_its_hurst_exponent():
-    heights = relief.fractal_scenes(torch.arange(40), 0, (128, 128), [(10, 0.5, 0, 0)])
+    heights = torch.stack([terrain.fractal(128, 10, 0.5, 0, 0, scene=at) for at in range(40)])
     slopes = torch.stack(torch.gradient(heights, dim=(1, 2)))[..., 1:-1, 1:-1]
     assert slopes.square().sum(0).mean().sqrt() == pytest.approx(
         math.tan(math.radians(10)), rel=0.03
@@ -82,10 +82,62 @@ def test_fractal_ground_has_its_slope_and_its_hurst_exponent():
 
 def test_craters_dig_and_cliffs_step():
     crater, cliff = (
-        relief.fractal_scenes(torch.arange(8), 0, (128, 128), [(0, 0.8, *counts)])
+        torch.stack([terrain.fractal(128, 0, 0.8, *counts, scene=at) for at in range(8)])
         for counts in ((1, 0), (0, 1))
     )
     assert (crater.amin((1, 2)) < -0.6).all() and (crater.amax((1, 2)) > 0.1).all()
     assert (crater.flatten(1).median(1).values.abs() < 1e-6).all()
     torch.testing.assert_close(cliff.amax((1, 2)), -cliff.amin((1, 2)))
     assert (cliff.amax((1, 2)) > 0.7).all()
+
+
+def test_fractal_gives_the_ground_of_a_recipes_scene():
+    scene = hf.Recipe.load("regolith", size=(40, 33), seed=5).scene(3)
+    heights = terrain.fractal((40, 33), seed=5, scene=3)
+    geometry, lit = terrain.illuminate(heights, sun=(64.8628, 270), view=(17.8213, 345.7412))
+    assert geometry.incidence.equal(scene.incidence) and lit.equal(scene.mask)
+
+
+def test_each_row_can_have_its_own_spacing():
+    heights, spacing = np.tile(np.arange(5.0), (3, 1)), np.array([[9, 1.0], [9, 2], [9, 4]])
+    for given in spacing, torch.from_numpy(spacing), spacing.tolist():
+        geometry, _ = terrain.illuminate(heights, given, sun=np.zeros(2))
+        np.testing.assert_allclose(np.tan(np.radians(geometry.incidence[:, 2])), [1, 0.5, 0.25])
+    for wrong, problem in (
+        (spacing[:2], "each of the 3 rows"),
+        (0, "from 1e-12"),
+        ((1, math.nan), "nan"),
+    ):
+        with pytest.raises(ValueError, match=problem):
+            terrain.illuminate(heights, wrong)
+
+
+@pytest.fixture
+def placed(tmp_path):
+    np.save(tmp_path / "heights.npy", terrain.fractal((50, 70), slope=20))
+
+    def recipe(**more):
+        geometry = {"kind": "elevation", "path": tmp_path / "heights.npy", "spacing": 2, **more}
+        return hf.Recipe.load("regolith", size=(12, 16), geometry=geometry)
+
+    return recipe
+
+
+@pytest.mark.parametrize("corner", [None, [38, 0], [{"min": 3, "max": 30}, 54]])
+def test_a_crop_lies_where_it_is_placed_and_says_where(placed, tmp_path, corner):
+    recipe, whole = placed(corner=corner), np.load(tmp_path / "heights.npy")
+    archive = hf.write_archive(recipe, tmp_path / "a.zarr", 4)
+    assert ("elevation_corner" in archive.arrays) == (corner is not None)
+    scenes = [archive.read(at, fields=["elevation_corner"]) for at in range(4)]
+    for scene in scenes:
+        top, left = scene.elevation_corner.tolist()
+        wanted, _ = terrain.illuminate(whole[top : top + 12, left : left + 16], 2, (30, 135))
+        np.testing.assert_array_equal(scene.incidence, wanted.incidence)
+    found = {tuple(scene.elevation_corner.tolist()) for scene in scenes}
+    assert found == {(38, 0)} if corner == [38, 0] else len(found) > 1
+
+
+@pytest.mark.parametrize("corner", [[39, 0], [0, {"min": 0, "max": 55}]])
+def test_a_crop_cannot_run_off_the_model(placed, corner):
+    with pytest.raises(ValueError, match=r"from (row 39|column 55) runs off .* 50×70"):
+        placed(corner=corner)

@@ -23,7 +23,7 @@ from hsiforge.gan.resizing import Maps
 from hsiforge.ops import draw
 from hsiforge.ops.mix import mix
 from hsiforge.ops.scale import scale as scale_of
-from hsiforge.sensor.noise import Added, scene_mean, sigma_at
+from hsiforge.sensor.noise import Added, noise_share, scene_mean, sigma_at
 
 _SETTINGS = ("names", "truncation", "min_purity", "quantity", "training")
 
@@ -284,7 +284,9 @@ class Generator:
         if snr is None or snr == math.inf:
             return None, None
         if not isinstance(snr, str):
-            sigma = sigma_at([snr], scene_mean(rendered.power()))[:, None].repeat(1, self.bands)
+            sigma = sigma_at(noise_share(snr), scene_mean(rendered.power()))[:, None].repeat(
+                1, self.bands
+            )
             return Added(sigma), sigma
         if snr != "learned":
             raise ValueError(f"snr must be a number of decibels or 'learned', not {snr!r}")

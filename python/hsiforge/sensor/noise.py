@@ -1,6 +1,6 @@
 """Noise at a given signal-to-noise ratio."""
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable
 from functools import reduce
 from typing import NamedTuple
 
@@ -8,7 +8,6 @@ import torch
 from torch import Tensor
 
 from hsiforge.core import checks
-from hsiforge.core.arrays import on_device
 from hsiforge.ops.mix import mix, mix_transposed
 from hsiforge.ops.noise import add_noise_
 
@@ -56,15 +55,17 @@ def linear_power(weights: Tensor, products: Tensor) -> Tensor:
     return mix_transposed(mix(weights, products), weights[..., None, :])
 
 
-def sigma_at(snrs: Sequence[float], power: Tensor) -> Tensor:
-    """The standard deviation of noise below mean squared values [N, ...], by one ratio in dB for all
-    scenes or one for each."""
-    factors = [10 ** (-checks.number("snr", each, *SNR_LIMITS) / 10) for each in snrs]
-    if len(factors) == 1:
-        return torch.sqrt(power * factors[0])
-    return torch.sqrt(
-        power * on_device(factors, power.dtype, power.device).view(-1, *[1] * (power.ndim - 1))
-    )
+def noise_share(snr: float) -> float:
+    """The noise's power over the signal's, at a ratio in dB."""
+    return 10 ** (-checks.number("snr", snr, *SNR_LIMITS) / 10)
+
+
+def sigma_at(share: float | Tensor, power: Tensor) -> Tensor:
+    """The standard deviation of noise below mean squared values [N, ...], at one `noise_share` for all
+    scenes or at each one's [N]."""
+    if isinstance(share, Tensor):
+        share = share.view(-1, *[1] * (power.ndim - 1))
+    return torch.sqrt(power * share)
 
 
 class Levels(NamedTuple):
@@ -100,11 +101,11 @@ def add_white_noise(
     levels: Levels,
     scenes: Tensor,
     seed: int,
-    snrs: Sequence[float],
+    share: float | Tensor,
     first_row: int = 0,
 ) -> Tensor:
     """Adds it in place to cubes [N, H, W, B], or to a strip of them, and gives its level [N, B]."""
-    sigma = sigma_at(snrs, levels.power).expand(len(cube), cube.shape[-1]).contiguous()
+    sigma = sigma_at(share, levels.power).expand(len(cube), cube.shape[-1]).contiguous()
     add_noise_(cube, sigma, None, scenes, seed, first_row)
     return sigma
 

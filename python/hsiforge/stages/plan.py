@@ -119,8 +119,10 @@ class Plan:
         return next((s.stage for s in self._steps if isinstance(s.stage, kind)), None)
 
     def ends(self, setting: str) -> tuple[float, float]:
-        """The least and most that one of the stage's settings can be."""
-        return self._step.ranges.get(setting) or (getattr(self._step.stage, setting),) * 2
+        """The least and most that one of the stage's settings can be; "name.0" is a list's first."""
+        name, _, item = setting.partition(".")
+        value = getattr(self._step.stage, name)
+        return self._step.ranges.get(setting) or (value[int(item)] if item else value,) * 2
 
     def read(self, *names: str) -> None:
         """The stage reads these fields too, if an earlier one writes them."""

@@ -19,7 +19,7 @@ from hsiforge.plot.colour import rgb, show_image
 from hsiforge.plot.scores import box_figure
 from hsiforge.random_fields import gaussian_fields
 from hsiforge.recipe import Recipe
-from hsiforge.sensor.noise import add_white_noise, levels_of
+from hsiforge.sensor.noise import add_white_noise, levels_of, noise_share
 from hsiforge.studies.evaluation import median
 from hsiforge.studies.methods import EXTRACTORS
 from hsiforge.studies.report import Report
@@ -112,13 +112,15 @@ def _crater(size: int, run: int) -> _Image:
     wobble = gaussian_fields(scenes, 0, draw.Stream.FIELD, (size, size), 3, [(size / 16, 1.5)])[0]
     depth = (bowl / bowl.min())[..., None]
     units = -(depth - torch.tensor([0.9, 0.45, 0.0])).square() * 40 + wobble
-    bumps = relief.fractal_scenes(scenes, 0, (size, size), [(_CRATER_BUMPS, 0.5, 0, 0)])[0]
+    bumps = relief.fractal(size, _CRATER_BUMPS, 0.5, 0, 0, scene=run)
     angles, lit = terrain.illuminate(bowl + bumps, sun=_SUN)
     errors = 2 * draw.uniform(scenes, 0, draw.Stream.RANGES, *table.shape)[0] - 1
     photometry = Photometry(*table * (1 + _CRATER_PHOTOMETRY_ERROR * errors))
     albedos = hapke.albedo(materials.endmembers, LABORATORY, photometry)
     cube = hapke.intimate(maps := units.softmax(-1), albedos, angles, photometry).nan_to_num()
-    add_white_noise(cube[None], levels_of([cube[None]], False, False), scenes, 0, [_CRATER_SNR])
+    add_white_noise(
+        cube[None], levels_of([cube[None]], False, False), scenes, 0, noise_share(_CRATER_SNR)
+    )
     scene = Scene(cube, lit, maps, materials.endmembers, materials.wavelengths, materials.names)
     return _Image(scene, terrain.illuminate(bowl, sun=_SUN)[0], LABORATORY, table)
 

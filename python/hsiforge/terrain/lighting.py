@@ -1,128 +1,78 @@
-"""Local angles and cast shadows on an elevation model.
-
-Only operations that torch rounds alike at every position are used (so no atan2 or lerp), because
-a scene must not depend on its batch or the thread count.
-"""
+"""Local angles and cast shadows on an elevation model."""
 
 import math
 from collections.abc import Sequence
-from typing import Any, NamedTuple
+from functools import lru_cache
+from typing import Any
 
+import numpy as np
 import torch
 from torch import Tensor
 
 from hsiforge.core import checks
-from hsiforge.core.arrays import ArrayLike, as_floats, in_kind, on_device
+from hsiforge.core.arrays import Array, ArrayLike, as_floats, as_tensor, in_kind, on_device
 from hsiforge.hapke.parameters import Geometry
-from hsiforge.ops.horizon import horizon
+from hsiforge.ops.facets import GRAZING, facets
+from hsiforge.ops.shadows import shadows
 
-GRAZING = 89.99  # degrees; float32 cannot tell steeper angles from 90
+_SPACINGS = 1e-12, 1e12
 
 
 def illuminate(
     elevation: ArrayLike,
-    spacing: float | Sequence[float] = 1.0,
-    sun: Sequence[float] = (30.0, 0.0),
-    view: Sequence[float] = (0.0, 0.0),
-) -> tuple[Geometry, Any]:
-    """Each pixel's geometry on elevations [..., H, W], and a mask of those both lit and seen.
+    spacing: ArrayLike = 1.0,
+    sun: ArrayLike = (30.0, 0.0),
+    view: ArrayLike = (0.0, 0.0),
+) -> tuple[Geometry, Array]:
+    """Each pixel's geometry on elevations [..., H, W], and a mask [..., H, W] of those both lit and seen.
 
-    `spacing` is the distance between pixels, or between rows and between columns, in the unit of
-    the elevations. `sun` and `view` are each a zenith angle and an azimuth in degrees, clockwise
-    from the top of the image. Pixels beside a NaN elevation are NaN and masked.
+    `spacing` is the distance between pixels in the unit of the elevations: one number, two for
+    between rows and between columns, or those two for each row [H, 2] as `io.read_elevation` gives
+    them. `sun` and `view` are each a zenith angle and an azimuth in degrees, clockwise from the top
+    of the image. Pixels beside a NaN elevation are NaN and masked. The angles have first derivatives
+    by the elevations.
     """
     (heights,) = as_floats(elevation=elevation)
     if heights.ndim < 2:
         raise ValueError(f"elevation must be [..., height, width], not {list(heights.shape)}")
     maps = heights.reshape(heights.shape[:-2].numel(), *heights.shape[-2:])
-    facets = Lighting(maps, [spacing], [sun], [view]).rows(slice(None))
-    *angles, mask = (each.reshape(heights.shape) for each in (*facets.angles, facets.lit))
-    return Geometry(*(in_kind(angle, elevation) for angle in angles)), in_kind(mask, elevation)
+    rays = on_device(
+        [(_direction("sun", sun), _direction("view", view))], torch.float64, maps.device
+    )
+    steps = _steps(spacing, maps)
+    hidden = shadows(maps.detach(), rays, steps)
+    angles, flags, _ = facets(maps, rays, steps, hidden, len(maps), 0, maps.shape[1], False)
+    *each, lit = (
+        in_kind(own.reshape(heights.shape), elevation)
+        for own in (angles[0], angles[1], angles[2], flags[0])
+    )
+    return Geometry(*each), lit
 
 
-class Facets(NamedTuple):
-    """Maps [N, rows, W] of the ground as the Sun and the sensor see it."""
-
-    angles: tuple[Tensor, Tensor, Tensor]  # incidence, emergence and azimuth
-    sunlit: Tensor
-    seen: Tensor
-    cos_incidence: Tensor
-    cos_slope: Tensor
-
-    @property
-    def lit(self) -> Tensor:
-        return self.sunlit & self.seen
+@lru_cache(maxsize=4096)
+def rays_to(*angles: float) -> tuple[tuple[float, float, float], ...]:
+    """The Sun and the sensor, from each one's zenith angle and azimuth, as the kernels take them."""
+    return _direction("sun", angles[:2]), _direction("view", angles[2:])
 
 
-class Lighting:
-    """`illuminate`, for any rows of maps [N, H, W]. Only the heights and the cast shadows are held
-    whole. There is one spacing, Sun and view for all maps, or one for each."""
-
-    def __init__(
-        self,
-        heights: Tensor,
-        spacings: Sequence[float | Sequence[float]],
-        suns: Sequence[Sequence[float]],
-        views: Sequence[Sequence[float]],
-    ) -> None:
-        self._heights = heights
-        steps = [_steps(spacing) for spacing in spacings]
-        rays = (
-            [_direction("sun", sun) for sun in suns],
-            [_direction("view", view) for view in views],
+def _steps(spacing: Any, maps: Tensor) -> Tensor:
+    """[1, H or 1, 2]"""
+    if isinstance(spacing, Tensor) or np.ndim(spacing) > 1:
+        spacing = as_tensor("spacing", spacing).detach().cpu().numpy()
+    if (shape := np.shape(spacing)) not in ((), (2,), (maps.shape[1], 2)):
+        raise ValueError(
+            f"spacing must be one number, two, or two for each of the {maps.shape[1]} rows, "
+            f"not {list(shape)}"
         )
-        self._hidden = [_hidden(heights, steps, each) for each in rays]
-        self._steps = None if set(steps) == {(1, 1)} else self._each(steps)
-        self._rays = [self._each(each) for each in rays]
-        self._normal_to_rays = self._each([_cross(*pair) for pair in _paired(*rays)])
-
-    def rows(self, span: slice) -> Facets:
-        top, bottom, _ = span.indices(self._heights.shape[1])
-        above = min(top, 1)  # a slope needs the rows on either side
-        heights = self._heights[:, top - above : bottom + 1]
-        slopes = [
-            torch.gradient(heights, dim=dim)[0] if heights.shape[dim] > 1 else heights * 0
-            for dim in (1, 2)
-        ]
-        if self._steps is not None:
-            slopes = [slope / step for slope, step in zip(slopes, self._steps, strict=True)]
-        slope_y, slope_x, heights = (
-            each[:, above : above + bottom - top] for each in (*slopes, heights)
-        )
-        length = (slope_y * slope_y + slope_x * slope_x + (heights * 0 + 1)).sqrt()
-        normal = -slope_y / length, -slope_x / length, 1 / length
-        (cos_i, across_s), (cos_e, across_v) = (_against(normal, ray) for ray in self._rays)
-        incidence = _angle(_dot(across_s, across_s).sqrt(), cos_i)
-        emergence = _angle(_dot(across_v, across_v).sqrt(), cos_e)
-        azimuth = _angle(_dot(normal, self._normal_to_rays).abs(), _dot(across_s, across_v))
-        sunlit, seen = (
-            angle < GRAZING if hidden is None else (angle < GRAZING) & ~hidden[:, span]
-            for angle, hidden in zip((incidence, emergence), self._hidden, strict=True)
-        )
-        return Facets((incidence, emergence, azimuth), sunlit, seen, cos_i, normal[2])
-
-    def _each(self, vectors: Sequence[Sequence[float]]) -> Sequence[Tensor]:
-        """Their components, each [N or 1, 1, 1]."""
-        table = on_device(vectors, self._heights.dtype, self._heights.device)
-        return table[..., None, None].unbind(1)
+    steps = np.asarray(spacing)
+    for step in steps.ravel().tolist():
+        checks.number("spacing", step, *_SPACINGS)
+    return on_device((steps * np.ones(2)).reshape(1, -1, 2), torch.float64, maps.device)
 
 
-def _steps(spacing: float | Sequence[float]) -> tuple[float, float]:
-    steps = tuple(spacing) if isinstance(spacing, Sequence) else (spacing, spacing)
-    dy, dx = (checks.number("spacing", step, 1e-12, 1e12) for step in steps)
-    return dy, dx
-
-
-def _paired(first: Sequence[Any], second: Sequence[Any]) -> list[tuple[Any, Any]]:
-    """A list of one stands for all."""
-    return [
-        (first[at % len(first)], second[at % len(second)])
-        for at in range(max(len(first), len(second)))
-    ]
-
-
-def _direction(name: str, angles: Sequence[float]) -> tuple[float, float, float]:
+def _direction(name: str, angles: Any) -> tuple[float, float, float]:
     """The unit vector along rows, along columns and upwards."""
+    angles = angles.tolist() if isinstance(angles, Tensor | np.ndarray) else angles
     if not isinstance(angles, Sequence) or len(angles) != 2:
         raise ValueError(f"{name} must be (zenith angle, azimuth), not {angles!r}")
     zenith = math.radians(checks.number(f"{name}'s zenith angle", angles[0], 0, GRAZING))
@@ -132,63 +82,3 @@ def _direction(name: str, angles: Sequence[float]) -> tuple[float, float, float]
         math.sin(zenith) * math.sin(azimuth),
         math.cos(zenith),
     )
-
-
-def _dot(a: Sequence[Any], b: Sequence[Any]) -> Tensor:
-    return a[0] * b[0] + a[1] * b[1] + a[2] * b[2]
-
-
-def _cross(a: Sequence[Any], b: Sequence[Any]) -> list[Any]:
-    return [a[i] * b[j] - a[j] * b[i] for i, j in ((1, 2), (2, 0), (0, 1))]
-
-
-def _against(normal: Sequence[Tensor], ray: Sequence[Tensor]) -> tuple[Tensor, list[Tensor]]:
-    return _dot(normal, ray), _cross(normal, ray)
-
-
-def _angle(sine: Tensor, cosine: Tensor) -> Tensor:
-    """In [0, 180], from a sine that is not negative; 0 where both vanish."""
-    acute = (sine / cosine.abs().clamp(min=1e-30)).atan().rad2deg()
-    return torch.where(cosine < 0, 180 - acute, acute)
-
-
-def _hidden(
-    heights: Tensor, steps: Sequence[Sequence[float]], rays: Sequence[Sequence[float]]
-) -> Tensor | None:
-    """Where each map's ray runs into the terrain; None if all go straight up."""
-    ways: dict[tuple[bool, bool, bool], list[tuple[int, float, float]]] = {}
-    for at, ((dy, dx), (down, right, up)) in enumerate(pairs := _paired(steps, rays)):
-        if up < 1:
-            across = abs(right / dx) > abs(down / dy)
-            along, aside = (right / dx, down / dy) if across else (down / dy, right / dx)
-            own = at, up / abs(along), abs(aside / along)
-            ways.setdefault((across, along > 0, aside > 0), []).append(own)
-    hidden = None
-    for way, members in ways.items():
-        places, climbs, drifts = zip(*members, strict=True)
-        if len(places) == len(pairs):
-            return _hidden_one_way(heights.detach(), *way, climbs, drifts)
-        chosen = on_device(places, torch.int64, heights.device)
-        hidden = torch.zeros_like(heights, dtype=torch.bool) if hidden is None else hidden
-        hidden[chosen] = _hidden_one_way(heights.detach()[chosen], *way, climbs, drifts)
-    return hidden
-
-
-def _hidden_one_way(
-    heights: Tensor,
-    across: bool,
-    down: bool,
-    right: bool,
-    climbs: Sequence[float],
-    drifts: Sequence[float],
-) -> Tensor:
-    # Turned over so that the ray goes up and to the left, at most one column a row. In heights as
-    # seen along it, a pixel is hidden by anything before it that is higher.
-    turned, device = [dim for dim, flipped in ((1, down), (2, right)) if flipped], heights.device
-    levels = (heights.mT if across else heights).flip(turned).contiguous()
-    rows = torch.arange(levels.shape[1], dtype=torch.float64, device=device)[:, None]
-    levels.add_((rows * on_device(climbs, torch.float64, device)[:, None, None]).to(levels.dtype))
-    floors = levels.nan_to_num(math.inf).amin((1, 2)) - 1
-    own = on_device(drifts, torch.float64, device) if len(drifts) > 1 else None
-    hidden = (horizon(levels, floors, max(drifts), own) > levels).flip(turned)
-    return hidden.mT if across else hidden

@@ -10,12 +10,12 @@ from torch.nn.functional import interpolate
 
 from hsiforge.io import read_angles
 from hsiforge.ops import draw
+from hsiforge.ops.facets import GRAZING
 from hsiforge.stages.batch import Batch
 from hsiforge.stages.plan import LIT, Plan
 from hsiforge.stages.sources import Arrays
 from hsiforge.stages.stage import Outputs, Stage
 from hsiforge.stages.tables import setting
-from hsiforge.terrain.lighting import GRAZING
 
 ANGLES = ("incidence", "emergence", "azimuth")
 _MAPS = (*ANGLES, LIT.name)
@@ -100,5 +100,5 @@ class AngleMaps(Geometry):
         self._maps = [*maps, facing & maps[2].isfinite()]
 
     def run(self, batch: Batch) -> Outputs:
-        maps = (each[batch.span].to(batch.device, copy=True) for each in self._maps)
+        maps = (batch.constant(each)[batch.span].clone() for each in self._maps)
         return spread(batch, dict(zip(_MAPS, maps, strict=True)))

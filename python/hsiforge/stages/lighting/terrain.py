@@ -1,149 +1,130 @@
 """Geometry from terrain under the Sun."""
 
 import math
-from collections.abc import Sequence
-from typing import Annotated, Any
+from functools import partial
+from typing import Annotated, NamedTuple
 
 import torch
 from torch import Tensor
 
-from hsiforge.core.arrays import Values
 from hsiforge.core.fields import IMAGE, Field
-from hsiforge.core.memo import Memo
 from hsiforge.io import read_elevation
 from hsiforge.ops import draw
+from hsiforge.ops.facets import facets
+from hsiforge.ops.relief import MAX_FEATURES, bowls
+from hsiforge.ops.shadows import shadows
 from hsiforge.stages.batch import Batch
-from hsiforge.stages.lighting.angles import ANGLES, Bearing, Geometry, Zenith, spread
+from hsiforge.stages.lighting.angles import ANGLES, Bearing, Geometry, Zenith
 from hsiforge.stages.plan import LIT, Plan, check_crop
 from hsiforge.stages.sources import Arrays
 from hsiforge.stages.stage import Outputs
 from hsiforge.stages.tables import Positive, setting
 from hsiforge.terrain import relief
-from hsiforge.terrain.lighting import Facets, Lighting
+from hsiforge.terrain.lighting import rays_to
 
 # For shading. The first two are over what level, open ground gets, and 0 where the sensor cannot see.
 DIRECT, SKY = Field("_direct", IMAGE), Field("_sky", IMAGE)
 SUNLIT, COS_SUN = Field("_sunlit", IMAGE, dtype="bool"), Field("_cos_sun")
+_FOR_SHADING = frozenset(field.name for field in (DIRECT, SKY, SUNLIT))
+_CORNER = "elevation_corner"
+_Place = Annotated[int, setting(ge=0)]
 
-_CRATERS: Memo[tuple[Any, ...]] = Memo(128 << 20)
-_LARGEST_KEPT = 1 << 20  # pixels
+
+class _Ground(NamedTuple):
+    """All that is held of whole scenes, as ops/ground.py describes it."""
+
+    heights: Tensor
+    rays: Tensor
+    steps: Tensor | None
+    hidden: Tensor
 
 
 class Terrain(Geometry):
     sun_zenith: Zenith = 30.0
-    """The Sun's angle from the vertical, in degrees."""
+    """The Sun's angle from straight above, in degrees."""
     sun_azimuth: Bearing = 135.0
-    """Its direction, in degrees clockwise from the top of the image."""
+    """Its bearing in degrees, clockwise from the top of the image."""
     view_zenith: Zenith = 0.0
-    """The sensor's angle from the vertical, in degrees."""
+    """The sensor's angle from straight above, in degrees."""
     view_azimuth: Bearing = 0.0
-    """Its direction, in degrees clockwise from the top of the image."""
+    """Its bearing in degrees, clockwise from the top of the image."""
 
     def setup(self, plan: Plan) -> None:
         plan.write(DIRECT, SKY, SUNLIT, COS_SUN)
 
-    def lighting(self, batch: Batch, heights: Tensor, spacings: Sequence[Any] = (1.0,)) -> Lighting:
-        suns = batch.settings(self.sun_zenith, self.sun_azimuth)
-        return Lighting(
-            heights, spacings, suns, batch.settings(self.view_zenith, self.view_azimuth)
-        )
-
-    def facets(self, batch: Batch) -> Facets:
-        return batch.surveyed.rows(batch.span)
+    def ground(self, batch: Batch, heights: Tensor, steps: Tensor | None = None) -> _Ground:
+        angles = self.sun_zenith, self.sun_azimuth, self.view_zenith, self.view_azimuth
+        rays = batch.table(rays_to, *angles, dtype=torch.float64)
+        return _Ground(heights, rays, steps, shadows(heights, rays, steps))
 
     def run(self, batch: Batch) -> Outputs:
-        facets = self.facets(batch)
-        made = dict(zip(ANGLES, facets.angles, strict=True)) | {LIT.name: facets.lit}
-        if not any(name.startswith("_") for name in batch.wanted):
-            return spread(batch, made)
-        cos_sun = batch.tensor([math.cos(math.radians(z)) for z in batch.numbers(self.sun_zenith)])
-        made[DIRECT.name] = (facets.cos_incidence / cos_sun[:, None, None]).where(facets.lit, 0)
-        made[SKY.name] = ((1 + facets.cos_slope) / 2).where(facets.seen, 0)
-        return spread(batch, made | {SUNLIT.name: facets.sunlit}) | {COS_SUN.name: cos_sun}
+        shading = not _FOR_SHADING.isdisjoint(batch.wanted)
+        angles, flags, light = facets(
+            *batch.surveyed, len(batch), batch.rows.start, len(batch.rows), shading
+        )
+        made = dict(zip(ANGLES, angles, strict=True)) | {LIT.name: flags[0]}
+        if shading:
+            made |= {SUNLIT.name: flags[1], DIRECT.name: light[0], SKY.name: light[1]}
+        if COS_SUN.name in batch.wanted:
+            cosines = batch.table(lambda zenith: math.cos(math.radians(zenith)), self.sun_zenith)
+            made[COS_SUN.name] = cosines.expand(len(batch))
+        return made
 
 
 class Crater(Terrain):
-    """A spherical bowl.
-
-    It is the same in every scene with the same settings, so small ones are kept.
-    """
+    """A spherical bowl in a plain."""
 
     kind = "crater"
 
     diameter: float = setting(0.8, ge=1e-3, le=10)
     """As a part of the scene's shorter side."""
     depth: float = setting(0.15, ge=1e-4, le=0.5)
-    """As a part of the diameter."""
+    """As a part of the diameter; 0.5 is a hemisphere."""
 
-    def survey(self, batch: Batch) -> Lighting | Tensor:
-        each = (
-            self.diameter,
-            self.depth,
-            self.sun_zenith,
-            self.sun_azimuth,
-            self.view_zenith,
-            self.view_azimuth,
-        )
-        keys = [(*own, batch.size, batch.device) for own in batch.settings(*each)]
-        if math.prod(batch.size) > _LARGEST_KEPT:
-            return _crater_lighting(keys)
-        return torch.stack(_CRATERS.each(keys, _crater_maps))
-
-    def facets(self, batch: Batch) -> Facets:
-        if isinstance(batch.surveyed, Lighting):
-            return super().facets(batch)
-        i, e, azimuth, sunlit, seen, *cosines = batch.surveyed[:, :, batch.span].unbind(1)
-        return Facets((i, e, azimuth), sunlit.bool(), seen.bool(), *cosines)
-
-
-def _crater_lighting(keys: list[tuple[Any, ...]]) -> Lighting:
-    size, device = keys[0][6:]
-    bowls = [relief.bowl(size, *key[:2])[None] for key in keys]
-    heights = (bowls[0] if len(bowls) == 1 else torch.cat(bowls)).to(device)
-    return Lighting(heights, [1.0], [key[2:4] for key in keys], [key[4:6] for key in keys])
-
-
-def _crater_maps(keys: list[tuple[Any, ...]]) -> list[Tensor]:
-    angles, *rest = _crater_lighting(keys).rows(slice(None))
-    return [each.clone() for each in torch.stack([*angles, *rest], 1)]
+    def survey(self, batch: Batch) -> _Ground:
+        shapes = batch.table(lambda *own: own, self.diameter, self.depth, dtype=torch.float64)
+        return self.ground(batch, bowls(shapes, *batch.size))
 
 
 class Fractal(Terrain):
-    """Random rough terrain with craters and cliffs."""
+    """Rough ground with craters and cliffs, new in each scene."""
 
     kind = "fractal"
 
     slope: float = setting(8.0, ge=0, le=60)
-    """The root mean square slope, in degrees."""
+    """The root mean square slope in degrees, before the craters and cliffs."""
     hurst: float = setting(0.8, gt=0, le=1)
-    """The Hurst exponent: larger is smoother."""
-    craters: int = setting(12, ge=0, le=relief.MAX_FEATURES)
-    """How many craters."""
-    cliffs: int = setting(1, ge=0, le=relief.MAX_FEATURES)
-    """How many cliffs."""
+    """Hurst's exponent: near 1 the ground is smooth, and near 0 jagged."""
+    craters: int = setting(12, ge=0, le=MAX_FEATURES)
+    """How many craters each scene has."""
+    cliffs: int = setting(1, ge=0, le=MAX_FEATURES)
+    """How many cliffs cross each scene."""
 
-    def survey(self, batch: Batch) -> Lighting:
-        settings = batch.settings(self.slope, self.hurst, self.craters, self.cliffs)
-        return self.lighting(
-            batch, relief.fractal_scenes(batch.scenes, batch.seed, batch.size, settings)
-        )
+    def survey(self, batch: Batch) -> _Ground:
+        laws = batch.table(partial(relief.power_law, batch.size), self.hurst)
+        features = batch.table(relief.features, self.slope, self.craters, self.cliffs)
+        heights = relief.fractal_scenes(batch.scenes, batch.seed, batch.size, laws, features)
+        return self.ground(batch, heights)
 
 
 class Elevation(Terrain):
-    """A random crop of an elevation model."""
+    """A crop of an elevation model."""
 
     kind = "elevation"
     fixed = ("spacing",)
 
     path: str
-    """A one-band image or an array of heights."""
+    """The model's file."""
     spacing: Positive | Annotated[list[Positive], setting(min_length=2, max_length=2)] | None = None
-    """The distance between pixels in the unit of the heights: one number, or that between rows
-    and that between columns. A georeferenced image has its own."""
+    """The distance between pixels, or between rows and between columns, in the unit of the heights.
+    A georeferenced file has its own."""
     exaggeration: Positive = 1.0
-    """Multiplies the heights."""
+    """A factor on the heights."""
+    corner: Annotated[list[_Place], setting(min_length=2, max_length=2)] | None = None
+    """The row and column of the model, from 0, at which the crop begins; left out, anywhere at random.
+    The field `elevation_corner` records it."""
     _heights: Tensor
-    _spacings: Values  # of each row
+    _spacings: Tensor  # of each row
 
     def setup(self, plan: Plan) -> None:
         super().setup(plan)
@@ -154,12 +135,32 @@ class Elevation(Terrain):
             )
 
         stored = plan.source("elevation", file, (self.path, self.spacing))
-        check_crop(self.path, stored["heights"].shape, plan.size)
-        self._heights, self._spacings = torch.from_numpy(stored["heights"]), stored["spacing"]
+        self._heights, self._spacings = (
+            torch.from_numpy(stored[n]) for n in ("heights", "spacing")
+        )
+        check_crop(self.path, whole := self._heights.shape, plan.size)
+        for axis in range(len(self.corner or ())):
+            if (last := plan.ends(f"corner.{axis}")[1]) + plan.size[axis] > whole[axis]:
+                raise ValueError(
+                    f"a crop of {plan.size[0]}×{plan.size[1]} from {('row', 'column')[axis]} "
+                    f"{last} runs off {self.path}, which is {whole[0]}×{whole[1]}"
+                )
+        plan.write(Field(_CORNER, ("row_column",), dtype="int64", on_request=self.corner is None))
+        plan.add_axis("row_column", 2)
 
-    def survey(self, batch: Batch) -> Lighting:
-        corners = batch.corners(draw.Stream.ELEVATION_CROP, self._heights.shape)
-        heights = batch.crops(self._heights, corners).mul_(batch.each(self.exaggeration, 2))
+    def survey(self, batch: Batch) -> _Ground:
+        corners = self._corners(batch)
+        heights = batch.crops(self._heights, corners)
+        heights.mul_(batch.table(float, self.exaggeration)[:, None, None])
         # On a grid of degrees the spacing changes with latitude; a crop takes its middle row's.
-        middles = [top + batch.size[0] // 2 for top, _ in corners.tolist()]
-        return self.lighting(batch, heights, self._spacings[middles].tolist())
+        middles = batch.constant(self._spacings)[batch.size[0] // 2 :]
+        return self.ground(batch, heights, middles[corners[:, :1]])
+
+    def run(self, batch: Batch) -> Outputs:
+        corners = {_CORNER: self._corners(batch).clone()} if _CORNER in batch.wanted else {}
+        return {**super().run(batch), **corners}
+
+    def _corners(self, batch: Batch) -> Tensor:
+        if self.corner is None:
+            return batch.corners(draw.Stream.ELEVATION_CROP, self._heights.shape)
+        return batch.table(lambda *own: own, *self.corner, dtype=torch.int64).expand(len(batch), 2)

@@ -109,7 +109,7 @@ class Bands(OnBands):
             )
 
     def run(self, batch: Batch) -> Outputs:
-        weights = self._made[1].to(batch.device)
+        weights = batch.constant(self._made[1])
         return {
             name: Resampled(batch.get(name), weights)
             if name == VARIABILITY.name

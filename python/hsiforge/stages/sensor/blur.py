@@ -1,7 +1,6 @@
 """The point-spread function, applied to a scene and to its truth."""
 
 import math
-from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import lru_cache
 
@@ -65,6 +64,12 @@ def gaussian_taps(fwhm: float, shift: float = 0.0) -> Values:
     return (taps / taps.sum()).float().numpy()
 
 
+@lru_cache(maxsize=1024)
+def _padded_taps(fwhm: float, shift: float, length: int) -> Values:
+    taps = gaussian_taps(fwhm, shift)
+    return np.pad(taps, (length - len(taps)) // 2)
+
+
 @dataclass(frozen=True, eq=False)
 class PointSpread:
     """Gives one pixel for each square of `step` on a side, from the Gaussian around its middle."""
@@ -75,11 +80,9 @@ class PointSpread:
     @classmethod
     def of(cls, batch: Batch, fwhm: float, step: int = 1) -> "PointSpread":
         shift = 0.0 if step % 2 else 0.5
-        each: Sequence[Values] = [gaussian_taps(own, shift) for (own,) in batch.settings(fwhm)]
-        taps = np.zeros((len(each), max(map(len, each))), np.float32)
-        for row, own in zip(taps, each, strict=True):
-            row[(len(row) - len(own)) // 2 :][: len(own)] = own
-        return cls(batch.tensor(taps if len(taps) > 1 else taps[0]), step)
+        length = len(gaussian_taps(batch.ends(fwhm)[1], shift))
+        taps = batch.table(lambda own: _padded_taps(own, shift, length), fwhm)
+        return cls(taps if len(taps) > 1 else taps[0], step)
 
     def __call__(self, images: Tensor) -> Tensor:
         return blur(blur(images, self.taps, 1, self.step), self.taps, 2, self.step)

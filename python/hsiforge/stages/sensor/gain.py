@@ -2,6 +2,7 @@
 
 from typing import Annotated
 
+import numpy as np
 import torch
 from torch import Tensor
 
@@ -39,7 +40,9 @@ class Gain(Stage):
     def run(self, batch: Batch) -> Outputs:
         errors = batch.normal(batch.size[1], batch.bands)
         gain = (
-            errors.mul_(batch.each(0.0 if self.stripes is None else self.stripes, 2))
+            errors.mul_(
+                batch.table(float, 0 if self.stripes is None else self.stripes)[:, None, None]
+            )
             .add_(1)
             .clamp_(min=0)
         )
@@ -50,15 +53,15 @@ class Gain(Stage):
     def _alive(self, batch: Batch) -> Tensor | None:
         if (given := self.dead_bands) is None:
             return None
-        each = batch.settings(*given) if isinstance(given, list) else batch.settings(given)
-        for own in each:
-            if max(own, default=0) + isinstance(given, list) > batch.bands:
-                stated = list(own) if isinstance(given, list) else own[0]
-                raise ValueError(f"dead_bands is {stated} but the scene has {batch.bands} bands")
-        numbers = batch.tensor(each, torch.int64).expand(len(batch), -1)
+        listed = isinstance(given, list)
+        highest = [batch.ends(each)[1] for each in (given if isinstance(given, list) else [given])]
+        if (most := max(highest, default=0)) + listed > batch.bands:
+            stated = highest if listed else most
+            raise ValueError(f"dead_bands is {stated} but the scene has {batch.bands} bands")
         alive = torch.ones(len(batch), batch.bands, dtype=torch.bool, device=batch.device)
         if isinstance(given, list):
-            return alive.scatter_(1, numbers, False)
-        most = max(count for (count,) in each)
+            numbers = batch.table(lambda *own: own, *given, dtype=torch.int64)
+            return alive.scatter_(1, numbers.expand(len(batch), -1), False)
+        spared = batch.table(lambda count: np.arange(most) >= count, given, dtype=torch.bool)
         order = draw.distinct(batch.scenes, batch.seed, draw.Stream.DEAD_BANDS, most, batch.bands)
-        return alive.scatter_(1, order, torch.arange(most, device=batch.device) >= numbers)
+        return alive.scatter_(1, order, spared.expand(len(batch), -1))

@@ -3,7 +3,7 @@
 import torch
 
 from hsiforge.core.fields import IMAGE, Field
-from hsiforge.ops import draw
+from hsiforge.ops.impulses import add_impulses_
 from hsiforge.stages.batch import Batch
 from hsiforge.stages.plan import Plan
 from hsiforge.stages.sensor.gain import ALIVE
@@ -16,7 +16,6 @@ class Impulses(Stage):
     reads = ("cube",)
     writes = ("cube", Field("impulses", (*IMAGE, "band"), dtype="bool"))
     batched = True
-    stream = draw.Stream.IMPULSES
     halo = 0
 
     impulses: Fraction | None = None
@@ -29,13 +28,12 @@ class Impulses(Stage):
         plan.read(ALIVE.name)
 
     def run(self, batch: Batch) -> Outputs:
-        assert self.impulses is not None
-        cube, ranks, share = (
-            batch["cube"],
-            batch.uniform_map(batch.bands),
-            batch.each(self.impulses, 3),
-        )
+        cube, shares = batch["cube"], batch.table(float, self.impulses)[:, None]
         if ALIVE.name in batch:
-            share = share * batch[ALIVE.name][:, None, None]
-        hit = ranks < share
-        return {"cube": torch.where(hit, ranks.lt_(share / 2), cube, out=cube), "impulses": hit}
+            shares = shares * batch[ALIVE.name]
+        hits, shares = (
+            torch.empty_like(cube, dtype=torch.bool),
+            shares.expand(len(batch), batch.bands),
+        )
+        add_impulses_(cube, hits, shares, batch.scenes, batch.seed, batch.rows.start)
+        return {"cube": cube, "impulses": hits}

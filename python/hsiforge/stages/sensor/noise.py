@@ -8,11 +8,12 @@ import torch
 from pydantic import field_validator, model_validator
 from torch import Tensor
 
-from hsiforge.core.fields import IMAGE, Field
+from hsiforge.core.fields import Field
 from hsiforge.gan import parts
 from hsiforge.gan.generator import sent_to
 from hsiforge.gan.modes import levels_before_mixing
 from hsiforge.gan.rendering import Rendered
+from hsiforge.ops.correlated_noise import add_correlated_noise_
 from hsiforge.ops.noise import add_noise_
 from hsiforge.sensor.noise import (
     Added,
@@ -21,6 +22,7 @@ from hsiforge.sensor.noise import (
     gained_levels,
     levels_of,
     mean_of_parts,
+    noise_share,
     scene_mean,
     sigma_at,
 )
@@ -32,7 +34,7 @@ from hsiforge.stages.sensor.learned_noise import learned_noise
 from hsiforge.stages.stage import Outputs, Stage
 from hsiforge.stages.tables import Decibels, Fraction
 
-UNIT_NOISE = Field("_unit_noise", (*IMAGE, "band"))  # where another stage draws it
+CHAIN = Field("_chain", ("_link",))  # where its bands are correlated
 
 
 class Noise(Stage):
@@ -75,7 +77,7 @@ class Noise(Stage):
     def setup(self, plan: Plan) -> None:
         if isinstance(self.snr, list) and len(self.snr) != plan.bands:
             raise ValueError(f"snr has {len(self.snr)} values but the scene has {plan.bands} bands")
-        plan.read(ALIVE.name, UNIT_NOISE.name)
+        plan.read(ALIVE.name, CHAIN.name)
         if isinstance(self.snr, str):
             self._learned = learned_noise(plan)
             plan.read(NOISE_GAIN.name)
@@ -88,17 +90,12 @@ class Noise(Stage):
 
     def run(self, batch: Batch) -> Outputs:
         cube, (noise, level) = batch["cube"], self._noise(batch)
-        if UNIT_NOISE.name not in batch:
-            add_noise_(cube, *noise[:2], batch.scenes, batch.seed, batch.rows.start, noise.gain)
-            return {"cube": cube, "noise_sigma": level}
-        spread = noise.sigma[:, None, None]
-        if noise.photon is not None:
-            spread = (
-                cube.clamp(min=0).mul_(noise.photon[:, None, None]).add_(spread * spread).sqrt_()
-            )
-        if noise.gain is not None:
-            spread = spread * noise.gain[..., None]
-        return {"cube": cube.addcmul_(batch[UNIT_NOISE.name], spread), "noise_sigma": level}
+        given = cube, *noise[:2], batch.scenes, batch.seed, batch.rows.start, noise.gain
+        if CHAIN.name in batch:
+            add_correlated_noise_(*given, batch[CHAIN.name])
+        else:
+            add_noise_(*given)
+        return {"cube": cube, "noise_sigma": level}
 
     def _noise(self, batch: Batch) -> tuple[Added, Tensor]:
         """And its root mean square [N, B]."""
@@ -115,20 +112,17 @@ class Noise(Stage):
         # That part of the variance is in proportion to each value.
         signal = levels.signal.clamp(min=1e-20)
         level = signal if self.per_band else scene_mean(signal)[:, None]
-        rest = [math.sqrt(1 - each) for each in batch.numbers(self.photon_fraction)]
-        floor = sigma * batch.tensor(rest)[:, None]
-        photon = sigma * sigma * batch.each(self.photon_fraction, 1) / level
+        parts = batch.table(lambda part: (math.sqrt(1 - part), part), self.photon_fraction)
+        floor, photon = sigma * parts[:, :1], sigma * sigma * parts[:, 1:] / level
         return Added(floor, photon), torch.sqrt(floor * floor + photon * signal)
 
     def _sigma(self, batch: Batch, power: Tensor) -> Tensor:
         """[N, B], with none in dead bands."""
         if isinstance(self.snr, list):
-            each = batch.settings(*self.snr)
-            sigma = power.sqrt() * batch.tensor(
-                [[10 ** (-snr / 20) for snr in own] for own in each]
-            )
+            factors = batch.table(lambda *own: [10 ** (-snr / 20) for snr in own], *self.snr)
+            sigma = power.sqrt() * factors
         else:
-            sigma = sigma_at([snr for (snr,) in batch.settings(self.snr)], power)
+            sigma = sigma_at(batch.table(noise_share, self.snr), power)
         sigma = sigma.expand(len(batch), batch.bands).contiguous()
         return sigma * batch[ALIVE.name] if ALIVE.name in batch else sigma
 
@@ -176,7 +170,9 @@ class SecondNoise(Stage):
         return levels_of((strip[self.reads[0]] for strip in batch.strips()), False, False)
 
     def run(self, batch: Batch) -> Outputs:
-        cube, snrs = batch[self.reads[0]], [snr for (snr,) in batch.settings(self.snr)]
+        cube, share = batch[self.reads[0]], batch.table(noise_share, self.snr)
         first_row = batch.rows.start * cube.shape[1] // len(batch.rows)
-        sigma = add_white_noise(cube, batch.surveyed, batch.scenes, batch.key()[0], snrs, first_row)
+        sigma = add_white_noise(
+            cube, batch.surveyed, batch.scenes, batch.key()[0], share, first_row
+        )
         return dict(zip(batch.step.writes, (cube, sigma), strict=True))

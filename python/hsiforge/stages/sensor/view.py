@@ -31,13 +31,13 @@ class View(OnBands):
         plan.add_axis("view_band", len(self._centres))
 
     def run(self, batch: Batch) -> Outputs:
-        weights = self._responses.to(batch.device)
+        weights = batch.constant(self._responses)
         made = {
             f"view_{name}": mix(batch[name], weights)
             for name in self.reads
             if f"view_{name}" in batch.wanted
         }
-        return made | {"view_wavelengths": self._centres.to(batch.device).repeat(len(batch), 1)}
+        return made | {"view_wavelengths": batch.constant(self._centres).repeat(len(batch), 1)}
 
 
 class ViewNoise(SecondNoise):
