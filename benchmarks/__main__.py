@@ -11,13 +11,14 @@ from hsiforge import runtime
 from hsiforge.roofline import Workload
 from hsiforge.roofline.limits import hardware
 
-KERNELS = "render", "automaton", "linear", "hapke", "least_squares"
+KERNELS = "render", "automaton", "linear", "hapke", "least_squares", "sensor"
 GROUPS = (
     *KERNELS,
     "unmix",
     "variability",
     "training",
     "scenes",
+    "graphs",
     "ranges",
     "archives",
     "reading",

@@ -330,6 +330,7 @@ def install():
         synchronize=lambda *_: wait(),
         device=lambda device: holding("current", number_of(device)),
         set_device=lambda number: setattr(state, "current", number),
+        mem_get_info=lambda *_: (80 << 30, 80 << 30),
         current_device=current,
         device_count=lambda: 2,
         get_device_name=lambda *_: "pretend",
@@ -338,7 +339,7 @@ def install():
         graph=lambda graph, **_: holding("graph", graph),
         is_current_stream_capturing=lambda: bool(capturing()),
     )
-    runtime.why_no_cuda = lambda: None
+    runtime.why_no_cuda = lambda index=None: "it does not exist" if (index or 0) > 1 else None
 
     def run_on_the_host(backend, kernel, arguments, threads, stream):
         if backend != "cuda":

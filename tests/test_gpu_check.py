@@ -18,3 +18,8 @@ def test_a_skipped_test_or_a_file_without_any_counts_against_it(tmp_path):
     skipped = f'<testcase classname="{names[0]}" name="left"><skipped/></testcase>'
     (tmp_path / "tests.xml").write_text(f"<testsuite>{cases}{skipped}</testsuite>")
     assert check.untested(tmp_path / "tests.xml") == ["left", check.TESTS[-1]]
+
+
+def test_every_kernel_has_tests_that_it_runs():
+    assert len(check.KERNELS) > 25 and all(map(check.tests_of, check.KERNELS))
+    assert {f"tests/ops/test_{op}.py" for op in ("render", "relief")} < set(check.sharing())

@@ -8,6 +8,7 @@ import argparse
 import importlib.util
 import json
 import os
+import re
 import shutil
 import signal
 import subprocess
@@ -44,33 +45,37 @@ TESTS = [
     "tests/unmix/test_methods.py",
     "tests/unmix/test_variability.py",
 ]
-# Kernels of our own that use shared memory; the others have nothing to race on.
-SHARING = [
-    f"tests/ops/test_{op}.py"
-    for op in (
-        "render",
-        "components",
-        "layout",
-        "automaton",
-        "settings_per_scene",
-        "total_variation",
-        "scale",
-        "moments",
-        "nmf",
-        "endmember_sums",
-    )
-]
+KERNELS = sorted((ROOT / "csrc/cuda").glob("*.cu"))
 GROUPS = (
+    "graphs",
     "render",
     "automaton",
     "hapke",
     "linear",
     "least_squares",
     "scenes",
+    "sensor",
     "unmix",
     "variability",
     "training",
 )
+
+
+def tests_of(kernel):
+    """Its own file, or else those that name it."""
+    files = sorted(
+        {*(ROOT / "tests/ops").glob("test_*.py")} - {ROOT / "tests/ops/test_bad_input.py"}
+    )
+    own = [each for each in files if each.stem == f"test_{kernel.stem}"]
+    found = own or [each for each in files if kernel.stem in each.read_text()]
+    return [str(each.relative_to(ROOT)) for each in found]
+
+
+def sharing():
+    """The tests of the kernels that use shared memory; the others have nothing to race on."""
+    kernels = (each for each in KERNELS if re.search("__shared__|_shared<", each.read_text()))
+    paths = {path for kernel in kernels for path in tests_of(kernel)}
+    return sorted({*paths, "tests/ops/test_settings_per_scene.py"})
 
 
 def steps(wheels):
@@ -82,10 +87,10 @@ def steps(wheels):
         "build": ([*install, *options, ROOT, *wheels], 130),
         "tests": ([*PYTEST, f"--junitxml={REPORT}", *TESTS], 150),
         "memcheck": (sanitised("memcheck", ["tests/ops"]), 90),
-        "racecheck": (sanitised("racecheck", SHARING), 70),
+        "racecheck": (sanitised("racecheck", sharing()), 70),
         "bench": ([sys.executable, "-m", "hsiforge", "bench", *timing], 30),
         "benchmarks": (
-            [sys.executable, "-m", "benchmarks", *timing, "--json", TIMINGS, *GROUPS],
+            [sys.executable, "-m", "benchmarks", *timing, "--size=512", "--json", TIMINGS, *GROUPS],
             BUDGET,
         ),
     }

@@ -17,6 +17,7 @@ BACKEND_VARIABLE = "HSIFORGE_BACKEND"
 _Given = ParamSpec("_Given")
 _Result = TypeVar("_Result")
 _backend: str | None = None
+_probed: dict[int, str | None] = {}  # by GPU
 
 
 def backends() -> list[str]:
@@ -54,15 +55,71 @@ def cuda_architectures() -> list[str]:
     return [f"sm_{name.removesuffix('-real')}" for name in _core.cuda_architectures.split()]
 
 
-def why_no_cuda() -> str | None:
-    """What stops the CUDA kernels from running, or None if nothing does."""
+def why_no_cuda(index: int | None = None) -> str | None:
+    """What stops the CUDA kernels from running on the GPU of that number, or None if nothing does.
+
+    By default that is the current GPU. The first time, it launches a kernel there to find out.
+    """
     if not cuda_architectures():
         return "hsiforge was built without nvcc; put nvcc 12 or newer on PATH and reinstall it"
     if torch.version.cuda is None:
         return f"torch {torch.__version__} has no CUDA support; install a CUDA build of torch"
-    if not torch.cuda.is_available():
-        return "torch finds no GPU; check the driver and CUDA_VISIBLE_DEVICES"
+    try:
+        if index not in _probed:
+            torch.cuda.init()
+            index = torch.cuda.current_device() if index is None else index
+    except RuntimeError as error:  # which tells an old driver from none, and from a forked worker
+        return f"torch cannot use a GPU: {_first_line(error)}"
+    assert index is not None
+    if index not in _probed:
+        if not 0 <= index < torch.cuda.device_count():
+            return f"it does not exist: {torch.cuda.device_count()} found"
+        if torch.compiler.is_compiling() or torch.cuda.is_current_stream_capturing():
+            return None
+        try:
+            _probed[index] = _probe(index)
+        except RuntimeError as error:  # such as a full or a busy GPU, which may pass
+            return _first_line(error)
+    return _probed[index]
+
+
+def _probe(index: int) -> str | None:
+    """Why no launch can ever work there, if so. Other failures raise."""
+    name = torch.cuda.get_device_name(index)
+    number = "{}{}".format(*torch.cuda.get_device_capability(index))
+    with torch.cuda.device(index):
+        values = torch.empty(16, dtype=torch.float32, device=f"cuda:{index}")
+        given = {"values": ("float32", values.data_ptr()), "count": 16, "steps": 0}
+        try:
+            values.zero_()
+            _core.run("cuda", "fma_peak_float32", given, 1, torch.cuda.current_stream().cuda_stream)
+            torch.cuda.current_stream().synchronize()
+        except RuntimeError as error:
+            code, _, details = str(error).partition(": ")
+            versions = details.rpartition("; ")[2]
+            rebuild = f"reinstall it with CUDAARCHS={number}"
+            if code in ("cudaErrorInsufficientDriver", "cudaErrorCallRequiresNewerDriver"):
+                return (
+                    f"the driver is too old for hsiforge ({versions}); update it, or reinstall "
+                    "hsiforge with an nvcc no newer than the driver"
+                )
+            if code in ("cudaErrorUnsupportedPtxVersion", "cudaErrorJitCompilerNotFound"):
+                return f"the driver cannot compile hsiforge for the {name} ({versions}); {rebuild}"
+            if code in ("cudaErrorNoKernelImageForDevice", "cudaErrorInvalidDeviceFunction"):
+                return (
+                    f"the {name} is sm_{number}, and hsiforge was built for "
+                    f"{' '.join(cuda_architectures())}; {rebuild}"
+                    + " and nvcc 12, since 13 dropped it"
+                    * (int(number) < 75)
+                )
+            if "no kernel image" in details:
+                return f"torch {torch.__version__} has no code for the {name} (sm_{number})"
+            raise
     return None
+
+
+def _first_line(error: Exception) -> str:
+    return str(error).strip().partition("\n")[0]
 
 
 def usable_device(device: str | torch.device) -> torch.device:
@@ -74,10 +131,8 @@ def usable_device(device: str | torch.device) -> torch.device:
     if parsed is None or parsed.type not in ("cpu", "cuda"):
         raise ValueError(f"device must be cpu, cuda or cuda:N, not {str(device)!r}")
     if parsed.type == "cuda":
-        if reason := why_no_cuda():
+        if reason := why_no_cuda(parsed.index):
             raise ValueError(f"device {parsed} cannot be used: {reason}")
-        if (parsed.index or 0) >= torch.cuda.device_count():
-            raise ValueError(f"device {parsed} does not exist: {torch.cuda.device_count()} found")
         # Each thread has its own current device, so "cuda" is settled in the caller's.
         return torch.device("cuda", torch.cuda.current_device()) if parsed.index is None else parsed
     return parsed

@@ -8,7 +8,10 @@ from hsiforge_cli import options
 
 
 def bench(
-    size: Annotated[int, Option(help="Height and width in pixels.")] = 256,
+    size: Annotated[
+        int | None,
+        Option(help="Height and width in pixels: 256, or on a GPU as many as keep it busy."),
+    ] = None,
     bands: int = 200,
     materials: int = 4,
     dtype: Annotated[str, Option(help="float32 or float64.")] = "float32",
@@ -31,7 +34,8 @@ def bench(
     from hsiforge.core import checks, storage
     from hsiforge.roofline import Workload, measure
 
-    work = Workload(size, bands, materials, device, dtype)
+    given = bands, materials, device, dtype
+    work = Workload.filling(*given) if size is None else Workload(size, *given)
     if threads is not None:
         torch.set_num_threads(checks.integer("--threads", threads, 1, 1024))
     with runtime.use_backend(backend or runtime.backend()):

@@ -30,14 +30,20 @@ def _machine() -> dict[str, object]:
     from hsiforge.recipe import preset_names
     from hsiforge.stages import sensor_names
 
-    cuda = runtime.why_no_cuda()
+    count = torch.cuda.device_count()
+    gpus = {
+        f"CUDA {index}" if count > 1 else "CUDA": f"unavailable: {reason}"
+        if (reason := runtime.why_no_cuda(index))
+        else torch.cuda.get_device_name(index)
+        for index in range(max(1, count))
+    }
     return {
         "hsiforge": __version__,
         "torch": torch.__version__,
         "instruction set": f"{runtime.backend()} (of {', '.join(runtime.backends())})",
         "threads": torch.get_num_threads(),
         "CUDA kernels": " ".join(runtime.cuda_architectures()) or "not built",
-        "CUDA": f"unavailable: {cuda}" if cuda else torch.cuda.get_device_name(),
+        **gpus,
         "presets": ", ".join(preset_names()),
         "sensors": ", ".join(sensor_names()),
     }

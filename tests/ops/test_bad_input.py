@@ -154,6 +154,8 @@ def spoiled(value, others, choose):
     extremes = (
         [torch.nan, torch.inf, -torch.inf, -1, 1e38]
         if value.is_floating_point()
+        else [True]
+        if value.dtype == torch.bool
         else [-1, torch.iinfo(value.dtype).max // 2 + 1]
     )
     changes = [

@@ -165,3 +165,18 @@ def test_on_a_gpu(gpu):
         found = endmembers_by(method, scene.cube.to(gpu), 4)
         assert found.is_cuda and found.isfinite().all()
         assert method in BLIND or matched_degrees(found.cpu(), scene.endmembers).max() < 1.5
+
+
+def test_cnnaeu_repeats_on_a_gpu_whatever_cudnn_is_set_to(gpu, monkeypatch):
+    cudnn, convolve, seen = torch.backends.cudnn, torch.nn.functional.conv2d, set()
+
+    def watched(*given, **options):
+        seen.add((cudnn.benchmark, cudnn.deterministic))
+        return convolve(*given, **options)
+
+    monkeypatch.setattr(torch.nn.functional, "conv2d", watched)
+    monkeypatch.setattr(cudnn, "benchmark", True)
+    cube = minerals(size=24).cube.to(gpu)
+    first, second = (BLIND[1](cube, 4).abundances for _ in range(2))
+    assert first.equal(second) and seen == {(False, True)}
+    assert cudnn.benchmark and not cudnn.deterministic

@@ -40,8 +40,14 @@ class SceneGraph:
     ) -> None:
         if not isinstance(recipe, Recipe):
             raise TypeError(f"recipe must be a Recipe, not {type(recipe).__name__}")
-        self.recipe, self.batch_size = recipe, checks.integer("batch_size", batch_size, 1)
-        self.device, self.fields = runtime.usable_device(device), recipe.chosen(fields)
+        self.recipe = recipe
+        """The recipe that makes its scenes."""
+        self.batch_size = checks.integer("batch_size", batch_size, 1)
+        """N, the scenes in a batch."""
+        self.device = runtime.usable_device(device)
+        """Where they are made."""
+        self.fields = recipe.chosen(fields)
+        """The names in each batch."""
         self._ranges = ranges.names_in(recipe.settings)
         if self.device.type == "cuda":
             with torch.cuda.device(self.device):

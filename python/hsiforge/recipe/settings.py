@@ -20,6 +20,7 @@ _PRESETS = storage.bundled("presets", ".toml")
 
 
 def preset_names() -> list[str]:
+    """The bundled recipes, which `Recipe.load` takes by name."""
     return list(_PRESETS)
 
 

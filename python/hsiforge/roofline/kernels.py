@@ -71,7 +71,7 @@ def kernels(work: Workload) -> Iterator[Kernel]:
         terms + mixing + values * _REFLECTANCE,
     )
     yield Kernel("mix, shared endmembers", lambda: mix(maps, spectra), once, mixing)
-    if count * cube.nbytes <= 1 << 31:
+    if count * cube.nbytes <= (1 << 31 if cube.is_cpu else max(1 << 31, 4 * cube.nbytes)):
         own = work.rand(*maps.shape, work.bands)
         yield Kernel("mix, per-pixel endmembers", lambda: mix(maps, own), once + own.nbytes, mixing)
     leaf = cube.detach().requires_grad_()

@@ -1,7 +1,8 @@
 """Random inputs of a given size."""
 
 import itertools
-from dataclasses import dataclass
+import math
+from dataclasses import dataclass, replace
 
 import torch
 from torch import Tensor
@@ -18,6 +19,8 @@ from hsiforge.ops.components import COMPONENTS, MOST_MODES, Variation
 from hsiforge.ops.render import lattice_steps
 
 BASALT = 0.42, 0.32, 0.14, 0.16, 25.0
+_GPU_VALUES, _GPU_PIXELS = 200 << 20, 1 << 22  # 0.3 ms at 3 TB/s, and a call takes about 0.05
+_CUBES_HELD, _MAPS_HELD = 16, 32  # at once while the kernels are timed, with room to spare
 
 
 @dataclass(frozen=True)
@@ -36,6 +39,16 @@ class Workload:
         runtime.usable_device(self.device)
         if self.size**2 * self.bands > checks.MAX_VALUES // 4:
             raise ValueError("the cube is over the limit of 2^30 values for a benchmark")
+
+    @classmethod
+    def filling(cls, bands: int, materials: int, device: str, dtype: str) -> "Workload":
+        """Of the usual size, or on a GPU as large as fits: a kernel's time must dwarf its call's."""
+        work = cls(2, bands, materials, device, dtype)
+        if (where := runtime.usable_device(device)).type == "cpu":
+            return replace(work, size=cls.size)
+        each = getattr(torch, dtype).itemsize * (_CUBES_HELD * bands + _MAPS_HELD * materials)
+        pixels = min(_GPU_VALUES // bands, _GPU_PIXELS, torch.cuda.mem_get_info(where)[0] // each)
+        return replace(work, size=max(32, math.isqrt(pixels) // 32 * 32))
 
     def __str__(self) -> str:
         return f"{self.size}×{self.size}×{self.bands}, {self.materials} materials, {self.dtype}"

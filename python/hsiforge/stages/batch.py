@@ -56,6 +56,7 @@ class Batch:
     scenes: Tensor
     """Their numbers [N], on the device to make them on."""
     seed: int
+    """The recipe's."""
     size: tuple[int, int]
     """Of the whole scenes."""
     rows: range
@@ -65,11 +66,13 @@ class Batch:
     wanted: Collection[str]
     """Which of the fields that it writes are needed. It may leave out the others."""
     surveyed: Any = None
+    """What the stage's `survey` gave."""
     parts: Callable[[], Iterator["Batch"]] | None = None
     _draws: int = field(default=0, init=False)
 
     @property
     def device(self) -> torch.device:
+        """Where the fields are made."""
         return self.scenes.device
 
     @property
@@ -84,10 +87,12 @@ class Batch:
 
     @property
     def materials(self) -> int:
+        """R."""
         return self.step.sizes["material"]
 
     @property
     def bands(self) -> int:
+        """B, once this stage has run."""
         return self.step.sizes["band"]
 
     def __len__(self) -> int:
@@ -161,7 +166,7 @@ class Batch:
         return setting.ends if isinstance(setting, PerScene) else (setting, setting)
 
     def constant(self, tensor: Tensor) -> Tensor:
-        """A tensor that the stage keeps, on the batch's device. It is sent once, and must never be
+        """A tensor [...] that the stage keeps, on the batch's device. It is sent once, and must never be
         changed."""
         return resident(tensor, self.device)
 
@@ -172,7 +177,7 @@ class Batch:
         return list(zip(*map(self.numbers, settings), strict=True))
 
     def tensor(self, values: Sequence[Any] | Values, dtype: torch.dtype = torch.float32) -> Tensor:
-        """A new one on the batch's device."""
+        """The values as a new tensor [...] on the batch's device."""
         return sent(torch.from_numpy(np.array(values)).to(dtype), self.device)
 
     def uniform(self, *shape: int) -> Tensor:
@@ -180,7 +185,7 @@ class Batch:
         return draw.uniform(self.scenes, *self.key(), *shape)
 
     def normal(self, *shape: int) -> Tensor:
-        """As `uniform`, but standard normal."""
+        """[N, *shape]: as `uniform`, but standard normal."""
         return draw.normal(self.scenes, *self.key(), *shape)
 
     def uniform_map(self, *shape: int) -> Tensor:
@@ -188,7 +193,7 @@ class Batch:
         return self._map(draw.uniform, shape)
 
     def normal_map(self, *shape: int) -> Tensor:
-        """As `uniform_map`, but standard normal."""
+        """[N, rows, W, *shape]: as `uniform_map`, but standard normal."""
         return self._map(draw.normal, shape)
 
     def key(self) -> tuple[int, int]:

@@ -1,5 +1,7 @@
 """Blind unmixing by a convolutional autoencoder."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Any
 
 import torch
@@ -129,7 +131,20 @@ def _summed_products(left: Tensor, right: Tensor) -> Tensor:
 
 
 @unmixes_in_kind
+@contextmanager
+def _repeatable_convolutions() -> Iterator[None]:
+    """Left to itself, cuDNN picks its algorithms by timing them, and some add in any order."""
+    cudnn = torch.backends.cudnn
+    before = cudnn.benchmark, cudnn.deterministic
+    cudnn.benchmark, cudnn.deterministic = False, True
+    try:
+        yield
+    finally:
+        cudnn.benchmark, cudnn.deterministic = before
+
+
 @runtime.isolated
+@_repeatable_convolutions()
 def cnnaeu(
     cube: ArrayLike,
     materials: int,

@@ -16,6 +16,7 @@ def _tables() -> dict[str, dict[str, list[float]]]:
 
 
 def sensor_names() -> list[str]:
+    """The instruments that a recipe's `bands` can name."""
     return list(_tables())
 
 
