@@ -12,6 +12,7 @@ import os
 import re
 import sys
 from collections.abc import Callable
+from typing import Annotated
 
 import typer
 
@@ -34,9 +35,28 @@ from hsiforge_cli import (
 app = typer.Typer(
     help="Synthetic hyperspectral scenes with exact ground truth.",
     add_completion=False,
+    context_settings={"help_option_names": ["-h", "--help"]},
     pretty_exceptions_enable=False,
     rich_markup_mode=None,
 )
+
+
+def _print_version(wanted: bool) -> None:
+    if wanted:
+        from importlib import metadata
+
+        print("hsiforge", metadata.version("hsiforge"))
+        raise typer.Exit
+
+
+_VERSION = typer.Option(
+    "--version", help="Print the version.", callback=_print_version, is_eager=True
+)
+
+
+@app.callback()
+def _options(version: Annotated[bool, _VERSION] = False) -> None:
+    pass
 
 
 def _after_importing(command: Callable[..., None]) -> Callable[..., None]:
@@ -70,9 +90,11 @@ _COMMANDS = (
 )
 for module in _COMMANDS:
     epilog = methods.TABLE if module in (unmix, evaluate, sweep) else None
-    app.command(epilog=epilog)(
-        _after_importing(getattr(module, module.__name__.rpartition(".")[2]))
-    )
+    function = getattr(module, module.__name__.rpartition(".")[2])
+    first_sentence = re.split(r"(?<=\.)\s", function.__doc__ or "")[
+        0
+    ]  # or click would cut it short
+    app.command(epilog=epilog, short_help=first_sentence)(_after_importing(function))
 
 
 def main() -> None:

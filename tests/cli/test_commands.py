@@ -78,6 +78,11 @@ def test_train_estimates_abundances_when_given_a_number_of_materials(command, da
     assert hf.gan.load("a.safetensors").materials == 3
 
 
+def test_version_and_short_help(command):
+    assert command("--version") == f"hsiforge {hf.__version__}\n"
+    assert command("generate", "-h") == command("generate", "--help")
+
+
 def test_info(command):
     assert all(word in command("info") for word in (runtime.backend(), "threads", "CUDA"))
     assert "spruce" in command("info", "--library")

@@ -43,7 +43,7 @@ def of_scene(file: SceneFile) -> dict[str, object]:
     )
     sample = survey.spectra[:, file.chosen[survey.bands]] / file.divisor
     usable = sample[np.isfinite(sample).all(1)]
-    facts[f"of {len(sample):,} pixels"] = f"{len(usable) / len(sample):.1%} usable" + (
+    facts[f"of {len(sample):,} sampled pixels"] = f"{len(usable) / len(sample):.1%} usable" + (
         f", with values from {_range(usable)}" if len(usable) else ""
     )
     placement = file.placement
