@@ -30,7 +30,7 @@ build/arm/replay: .venv/tools $(NATIVE)
 	$(BIN)/cmake --build build/arm
 	touch $@
 
-test: build $(if $(ARM_CXX),build/arm/replay)
+test: build
 	$(BIN)/pytest -m 'not slow and not huge'
 
 test-slow: build $(if $(ARM_CXX),build/arm/replay)
@@ -59,7 +59,7 @@ test-clang: build
 	$(BIN)/pip --python $(CLANG) install --quiet --no-deps $(CLANG)/*.whl
 	$(BIN)/python $(SITE_PACKAGES) > "$$($(CLANG)/bin/python $(SITE_PACKAGES))/borrowed.pth"
 	$(CLANG)/bin/python tools/tutorials.py first-scenes
-	$(CLANG)/bin/python -m pytest -m 'not slow and not huge' -k 'not qemu and not emulated' \
+	$(CLANG)/bin/python -m pytest -m 'not slow and not huge' -k 'not emulated' \
 	  tests/ops tests/hapke tests/recipe tests/test_released.py
 
 test-huge: build

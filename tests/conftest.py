@@ -41,7 +41,9 @@ def gpu():
     return "cuda"
 
 
-@pytest.fixture(params=DEVICES)
+@pytest.fixture(
+    params=[pytest.param(d, marks=[pytest.mark.slow] * (d in PROCESSORS)) for d in DEVICES]
+)
 def device(request, monkeypatch, tmp_path):
     """Runs a test on every backend, and gives the device for its tensors."""
     if request.param == "gpu":
@@ -49,7 +51,7 @@ def device(request, monkeypatch, tmp_path):
     elif request.param in PROCESSORS:
         command, program, backend = PROCESSORS[request.param]
         if not (shutil.which(command[0]) and program.exists()):
-            unavailable(f"needs {command[0]}, and {program} from `make test`")
+            unavailable(f"needs {command[0]}, and {program} from `make test-slow`")
         monkeypatch.setattr(native, "launch", replayer([*command, program, backend], tmp_path))
         yield "cpu"
     else:
