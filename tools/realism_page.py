@@ -1,4 +1,4 @@
-"""Measures the figures and draws the pictures of docs/realism.md.
+"""Measures the figures and draws the pictures of docs/realism.md and the README.
 
 python tools/realism_page.py DATA [NAME...]. Indian Pines needs `pip install --no-deps tensorly`.
 """
@@ -12,6 +12,7 @@ from pathlib import Path
 
 import numpy as np
 import torch
+from matplotlib.figure import Figure
 from torch import nn
 
 import hsiforge as hf
@@ -24,6 +25,7 @@ BUNDLED = {
     "urban": "urban/urban_crop_hysupp.mat",
 }
 NAMES = [*BUNDLED, "enmap", "pines", "pines-classes"]
+IMAGES = Path(__file__).parents[1] / "docs/images"
 CROP, STEPS = 16, 500
 
 
@@ -89,7 +91,21 @@ def unseen_half(real):
     return hf.gan.realism(generator, bottom, 1).pixel_accuracy, ratios
 
 
+def banner(real):
+    """The real scene, generated ones of its size, and one of their true maps."""
+    made = [hf.Recipe.load("jasper", size=100).scene(number) for number in range(3)]
+    panels = [("Jasper Ridge, real", plot.rgb(real))]
+    panels += [("generated", plot.rgb(scene, like=real)) for scene in made]
+    panels += [("its true fraction of tree", made[-1].abundances[..., 0])]
+    figure = Figure(figsize=(11, 2.6), layout="constrained")
+    for axes, (title, picture) in zip(figure.subplots(1, len(panels)), panels, strict=True):
+        axes.imshow(picture)
+        axes.set(title=title, xticks=[], yticks=[])
+    figure.savefig(IMAGES / "banner.png")
+
+
 def main(data, names):
+    banner(real_scene(Path(data), "jasper"))
     for name in names or NAMES:
         real, started = real_scene(Path(data), name), time.perf_counter()
         generator = hf.gan.train(real)
@@ -121,7 +137,7 @@ def main(data, names):
             flush=True,
         )
         if name in BUNDLED:
-            picture = Path(__file__).parents[1] / f"docs/images/realism-{name}.png"
+            picture = IMAGES / f"realism-{name}.png"
             plot.realism_figure(real, {"synthetic": found}).savefig(picture, dpi=90)
 
 
