@@ -27,8 +27,6 @@ plugins:
           options:
             extensions: ["tools/api_pages.py:Markdown"]
             docstring_style: null
-            inherited_members: true
-            members_order: source
             merge_init_into_class: true
             separate_signature: true
             show_attribute_values: false
@@ -42,7 +40,7 @@ plugins:
             line_length: 88
 
 nav:
-  - hsiforge: index.md
+  - Overview: index.md
   - Installing: installing.md
   - Tutorials:
       - tutorials/first-scenes.md

@@ -22,6 +22,9 @@ PAGES = {
     "stages": ("Stages", ["hsiforge.stages"]),
     "runtime": ("Runtime", ["hsiforge.runtime"]),
 }
+LEGEND = """`hf` is `hsiforge`. `ArrayLike` is a tensor or anything that NumPy takes. `Array` and `Kind`
+are a tensor if one was given, and else a NumPy array; `Values` is a NumPy array.
+[Conventions](../conventions.md) explains the shapes."""
 # Members that other layers of hsiforge use, and that programs should not.
 INTERNAL = {
     "Archive": "arrays attributes check_current check_description chosen flags header is_made_by "
@@ -77,17 +80,29 @@ def public():
 
 def page(name):
     title, modules = PAGES[name]
-    lines, at_top = [f"# {title}"], exported("hsiforge")
-    for module in modules:
-        own = {key: each for key, each in public().items() if key.rpartition(".")[0] == module}
-        if module != "hsiforge":
-            lines += [as_markdown(package()[module.partition(".")[2]].docstring.value)]
-        for key, each in sorted(own.items(), key=lambda pair: not pair[1].is_class):
-            heading = f"hf.{each.name}" if each.name in at_top else key.replace("hsiforge", "hf")
-            shown = [member.name for member in members(each)]
-            options = f"heading: {heading}, toc_label: {each.name}, members: {shown}"
-            lines += [f"::: {each.path}\n    options: {{{options}}}"]
+    lines, at_top = [f"# {title}", LEGEND], exported("hsiforge")
+    own = [pair for pair in public().items() if pair[0].rpartition(".")[0] in modules]
+    # What `hf.` offers comes first, and then functions before the classes of their results.
+    for key, each in sorted(own, key=lambda p: (p[1].name not in at_top, p[1].is_class)):
+        heading = f"hf.{each.name}" if each.name in at_top else key.replace("hsiforge", "hf")
+        lines.append(directive(each, heading, 2))
+        if rows := [attribute_row(one) for one in members(each) if one.is_attribute]:
+            lines.append("\n".join(["| Attribute | Type | Holds |", "|---|---|---|", *rows]))
+        for method in (one for one in members(each) if one.is_function):
+            lines.append(directive(method, f"{each.name}.{method.name}", 3))
     return "\n\n".join(lines)
+
+
+def directive(each, heading, level):
+    """For mkdocstrings, which then shows the signature and the docstring."""
+    options = f"heading: {heading}, toc_label: {each.name}, heading_level: {level}, members: false"
+    return f"::: {each.path}\n    options: {{{options}}}"
+
+
+def attribute_row(each):
+    kind = f"`{each.annotation}`" if each.annotation else ""
+    text = " ".join(as_markdown(each.docstring.value).split()) if each.docstring else ""
+    return f"| `{each.name}` | {kind} | {text} |"
 
 
 def as_markdown(docstring):

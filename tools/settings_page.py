@@ -14,9 +14,9 @@ ROOT = Path(__file__).parents[1]
 PAGE = ROOT / "docs/settings.md"
 SOURCE = griffe.load("hsiforge", search_paths=[ROOT / "python"], allow_inspection=False)
 START = """\
-<!-- Made by tools/settings_page.py from the stages' declarations; edit those. -->
-
 # Recipe settings
+
+<!-- Made by tools/settings_page.py from the stages' declarations; edit those. -->
 
 Every table of a [recipe](recipes.md), in the order in which they act. A table that has several
 kinds chooses one with `kind = "..."`. Any number may be [a range](recipes.md#ranges), unless it is
