@@ -152,7 +152,8 @@ class Rules(TorchDispatchMode):
         if op.namespace == "hsiforge":  # whose own calls into torch count too
             with self:
                 return op._op_dk(torch._C.DispatchKey.CompositeExplicitAutograd, *args, **kwargs)
-        if op.has_kernel_for_dispatch_key(MADE_OF_OTHERS):  # such as `to`, which may copy or not
+        # Such as `to`, which may copy or not.
+        if torch._C._dispatch_has_kernel_for_dispatch_key(op.name(), MADE_OF_OTHERS):
             with self:
                 return op._op_dk(MADE_OF_OTHERS, *args, **kwargs)
         name = op._schema.name.partition("::")[2]
