@@ -16,7 +16,7 @@ set(CMAKE_CXX_SCAN_FOR_MODULES OFF)
 set(CMAKE_CXX_VISIBILITY_PRESET hidden)
 set(CMAKE_POSITION_INDEPENDENT_CODE ON)
 set(ops automaton blur components confine draw expand fma_peak hapke hapke_terms layout
-  least_squares mix moments nmf noise render scale total_variation voronoi)
+  least_squares limit mix moments nmf noise render scale total_variation voronoi)
 list(APPEND ops endmember_sums mesma sparse_least_squares sparse_step spectral_gaps
   simplex_sums variability_step)
 list(APPEND ops correlated_noise facets filtered_noise impulses relief shadows)

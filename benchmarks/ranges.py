@@ -52,6 +52,7 @@ GROUPS = [
         "abundances",
         {"p_mix": (0.1, 0.4), "p_exchange": (0.2, 0.7), "until_purity": (0.8, 0.95)},
     ),
+    ("jasper", AUTOMATON, "abundances", {"mix_weight": (0.01, 0.4)}),
     ("jasper", {}, "abundances", {"max_purity": (0.7, 1), "max_materials": (2, 4)}),
     (
         "jasper",

@@ -14,6 +14,7 @@
 #include "math/impulses.h"
 #include "math/layout.h"
 #include "math/least_squares.h"
+#include "math/limit.h"
 #include "math/mesma.h"
 #include "math/mix.h"
 #include "math/moments.h"
@@ -113,6 +114,7 @@ constexpr Kernel kKernels[] = {
     BOTH_PRECISIONS(hapke_mix),
     BOTH_PRECISIONS(hapke_reflectance),
     BOTH_PRECISIONS(hapke_terms),
+    BOTH_PRECISIONS(limit),
     BOTH_PRECISIONS(mix),
     BOTH_PRECISIONS(moments),
     BOTH_PRECISIONS(shadows),
@@ -145,6 +147,7 @@ constexpr Kernel kKernels[] = {
     kernel<sparse_step>("sparse_step_float32"),
     kernel<variability_step>("variability_step_float64"),
     kernel<voronoi>("voronoi_float32"),
+    kernel<voronoi_sites>("voronoi_sites_float32"),
 };
 
 }  // namespace

@@ -1,245 +1,209 @@
-// A pass takes up to four steps over a strip of rows as a wavefront: each step trails the one
-// before by `radius` rows, so the states in between live in small rings that stay in the cache.
-#include "math/automaton.h"
-
-#include "cpu/parallel.h"
-#include "cpu/tile.h"
+// A thread takes a round of steps on a strip of cells, with as much around it as those can reach,
+// and so seldom waits for another. The steps of one draw go over the strip as a wavefront, each a
+// chunk behind the one before. A step writes over what it has just read for the last time, so the
+// state drifts through one small buffer that stays in the cache.
+#include "cpu/automaton_cells.h"
+#include "cpu/automaton_planes.h"
 
 namespace hsiforge::BACKEND {
 namespace {
 
-using Int = Simd<i32>;
-using Word = Simd<u32>;
+constexpr i32 kVector = kLanes<i32>;
+constexpr i32 kLongestRound = 64;  // steps, and the most between two looks at the purity
 
-// Materials travel in packs of four, the last one padded.
-constexpr int kPackSize = 4;
+// Values for each thread below which threads wait for each other more than they work.
+constexpr i64 kStripWork = 8192;
 
-// Cells times packs per thread below which threads wait for each other more than they work.
-constexpr i64 kStripWork = 2048;
+// How a scene is cut.
+struct Strips {
+  i32 count, cells;  // of the longest
+  i32 steps;         // of a round
 
-constexpr i32 power_of_two_from(i32 n) { return n <= 1 ? 1 : 2 * power_of_two_from((n + 1) / 2); }
+  Strips(const Grid& grid, i64 values, int threads) {
+    const i64 useful = lesser<i64>(grid.cells / (8 * grid.reach), values / kStripWork);
+    const i64 longest = greater(160 * grid.reach, 1 << 16);
+    count = clamp<i64>(useful, 1, threads);
+    count = round_up(divide_up(grid.cells, longest), count);
+    cells = round_up(divide_up(grid.cells, count), kVector);
+    // A round's work around its strip stays near a sixteenth of that on it.
+    const i32 worthwhile = cells / grid.reach / (count == 1 ? 1 : count == 2 ? 7 : 14);
+    steps = clamp(worthwhile - worthwhile % kStepsPerDraw, kStepsPerDraw, kLongestRound);
+  }
+};
 
-template <class T>
-class Wavefront {
+// Evolves scenes in a form of state. `owner` is the calling thread's number, where threads take
+// whole scenes.
+template <class T, class Form>
+class Evolution {
  public:
-  static constexpr int kWideSize = kLanes<T> > kPackSize ? 2 * kPackSize : kPackSize;
-  using Pack = typename VectorOf<T, kPackSize>::type;
-  using Wide = typename VectorOf<T, kWideSize>::type;
+  Evolution(const AutomatonArgs<T>& args, int threads, bool whole_scenes)
+      : args_(args),
+        form_(args.materials),
+        grid_(args.height, args.width, args.window / 2),
+        strips_(grid_, grid_.cells * greater<i64>(4, args.materials), whole_scenes ? 1 : threads),
+        scene_threads(whole_scenes || strips_.count == 1 ? lesser<i64>(threads, args.count) : 1),
+        strip_threads_(scene_threads > 1 || strips_.count == 1 ? 1 : threads),
+        drift_(round_up(grid_.reach - Form::kSlip, kVector) + Form::kSlip),
+        rim_(round_up(grid_.reach + 3 * kVector, kVector)),
+        span_(2 * rim_ + lesser<i64>(grid_.cells, strips_.cells + 2 * strips_.steps * grid_.reach)),
+        state_stride_(stride_for(grid_.cells + 2 * rim_)),
+        buffer_stride_(stride_for(span_ + strips_.steps * drift_ + kVector)),
+        states_(args.purity > 0 ? 3 : 2),
+        // In one piece, which an allocator then keeps for the next call.
+        memory_(1, form_.planes * (scene_threads * states_ * state_stride_ +
+                                   scene_threads * strip_threads_ * buffer_stride_)),
+        choices_(scene_threads * strip_threads_, Form::choices_size(grid_, span_)) {}
 
-  Wavefront(const AutomatonArgs<T>& args, int threads)
-      : cell_(round_up(args.materials, kPackSize)),
-        row_(args.width * cell_),
-        vectors_(divide_up(args.width, kLanes<i32>)),
-        state_rows_(power_of_two_from(2 * args.radius + 1)),
-        word_rows_(power_of_two_from((kStepsPerDraw - 1) * args.radius + 1)),
-        rings_(threads * (kStepsPerDraw - 1), round_up(state_rows_ * row_ + kSkew, 2 * kSkew)),
-        words_(threads, word_rows_ * vectors_),
-        parents_(threads * 2, vectors_ * kLanes<i32>) {}
-
-  i64 cell_size() const { return cell_; }
-
-  // Rows [top, bottom) of `to` become those of `from` after steps [step, step + steps) of one draw.
-  // `args` are the scene's own.
-  void pass(const AutomatonArgs<T>& args, const T* from, T* to, i64 scene, i64 step, int steps,
-            i32 top, i32 bottom, int thread) const {
-    const i32 radius = args.radius, height = args.height, ring_mask = state_rows_ - 1;
-    const i32 lead = (steps - 1) * radius;
-    const auto words_of = [&](i32 y) { return words_[thread] + (y & (word_rows_ - 1)) * vectors_; };
-    const auto ring = [&](int s) {
-      return rings_[thread * (kStepsPerDraw - 1) + s] + (s % 2 ? 0 : kSkew);
-    };
-    for (i32 front = greater(0, top - lead); front < bottom + lead; ++front) {
-      if (front < height) {
-        const Ahead parents(from + lesser(height - 1, front + radius) * row_, row_);
-        const Ahead children(to + greater(top, front - lead) * row_, row_);
-        draw_row(args, scene, step, front, words_of(front), parents, children);
-      }
-      for (int s = 0; s < steps; ++s) {
-        const i32 y = front - s * radius, margin = lead - s * radius;
-        if (y < greater(0, top - margin) || y >= lesser(height, bottom + margin)) continue;
-        // Addresses are 32-bit, so in the whole map they count from the window's first row.
-        const i32 origin = s == 0 ? greater(0, y - radius) : 0;
-        const T* parents = s == 0 ? from + origin * row_ : ring(s - 1);
-        T* children = s + 1 == steps ? to + y * row_ : ring(s) + (y & ring_mask) * row_;
-        const auto step_row = [&](i32 cell, i32 radius) __attribute__((always_inline)) {
-          choose_row(args, words_of(y), (step + s) % kStepsPerDraw, y, origin,
-                     s == 0 ? -1 : ring_mask, cell, radius, thread);
-          const T* own = parents + (s == 0 ? y - origin : y & ring_mask) * row_;
-          breed_row(parents, own, children, args.width, cell, thread);
-        };
-        // The usual sizes as constants, which turns multiplications into shifts and unrolls a cell.
-        switch (radius == 1 ? cell_ : 0) {
-          case 4:
-            step_row(4, 1);
-            break;
-          case 8:
-            step_row(8, 1);
-            break;
-          case 12:
-            step_row(12, 1);
-            break;
-          case 16:
-            step_row(16, 1);
-            break;
-          default:
-            step_row(cell_, radius);
-        }
-      }
-    }
+  void evolve(i64 n, int owner) const {
+    const Course<T> course = args_.course_of(n);
+    const i64 first = n * grid_.cells * args_.materials;
+    for_strips([&](i32 begin, i32 end, int) {
+      form_.pack(args_.initial + first, state(owner, 0), begin, end);
+    });
+    const int last = course.purity > 0 ? search(course, n, owner)
+                                       : advance(course, n, owner, 0, -1, 0, course.steps);
+    for_strips([&](i32 begin, i32 end, int) {
+      form_.unpack(state(owner, last), args_.out + first, begin, end);
+    });
   }
 
  private:
-  // Half a page. A load stalls behind a store to the same place in another page, so each state
-  // starts this far from the one that it is made from.
-  static constexpr i64 kSkew = 2048 / sizeof(T);
+  // Planes start alike in their pages, or a load would stall behind a store to another plane.
+  i64 stride_for(i64 cells) const { return round_up(cells * form_.depth, 1024 / sizeof(T)); }
 
-  struct Draws {
-    Word words[kStepsPerDraw];
-  };
-
-  // Drawing needs no memory, so the next rows of a large map arrive meanwhile.
-  void draw_row(const AutomatonArgs<T> args, i64 scene, i64 step, i32 y, Draws* draws,
-                Ahead parents, Ahead children) const {
-    const int lines = divide_up(cell_ * kLanes<i32> * sizeof(T), 64);
-    Int x = lane_numbers<Int>();
-    for (i64 v = 0, end = vectors_; v < end; ++v, x += kLanes<i32>) {
-      parents.fetch(lines), children.fetch(lines);
-      draw_steps(args, scene, step, splat<Int>(y), x, draws[v].words);
-    }
+  State<T> state(int owner, int number) const {
+    const i64 before = (owner * states_ + number) * form_.planes * state_stride_;
+    return {memory_[0] + before + rim_ * form_.depth, state_stride_};
   }
 
-  HD void choose_row(const AutomatonArgs<T>& args, const Draws* draws, int word, i32 y, i32 origin,
-                     i32 row_mask, i32 cell, i32 radius, int thread) const {
-    const Rule rule(args, radius);
-    const auto locate = [&](Int row, Int column) {
-      return ((row - origin) & row_mask) * (rule.width * cell) + column * cell;
-    };
-    i32 *firsts = parents_[2 * thread], *seconds = parents_[2 * thread + 1];
-    const Int lanes = lane_numbers<Int>(), row = splat<Int>(y);
-    const auto choose = [&](i32 v, Int self, auto neighbour) __attribute__((always_inline)) {
-      const Word own = draws[v].words[word];
-      Int first, second;
-      choose_parents(rule, own, self, neighbour(choose_place(rule, own)), first, second);
-      store(firsts + v * kLanes<i32>, first);
-      store(seconds + v * kLanes<i32>, second);
-    };
-    const auto anywhere = [&](i32 v) __attribute__((always_inline)) {
-      const Int x = lanes + v * kLanes<i32>;
-      choose(v, locate(row, x),
-             [&](Int place) { return neighbour_at(rule, place, row, x, locate); });
-    };
-    i32 v = 0;
-    const i32 last = vectors_ - 1;
-    if (kLanes<i32> >= 8 && radius == 1) {
-      // Away from the row's ends each of the eight neighbours is a fixed way off, and a shuffle
-      // finds it.
-      const Int one = splat<Int>(1);
-      const Int ways = neighbour_at(rule, lanes & 7, row, one, locate) - locate(row, one);
-      anywhere(v++);
-      for (Int self = locate(row, lanes + kLanes<i32>); v < last; ++v, self += kLanes<i32> * cell) {
-        choose(v, self, [&](Int place) { return self + pick_lanes(ways, place); });
+  template <class Body>
+  void for_strips(Body body) const {
+    parallel_for(strip_threads_, strips_.count, [&](i64 strip, int thread) {
+      const i32 begin = strip * strips_.cells, end = lesser(grid_.cells, begin + strips_.cells);
+      if (begin < end) body(begin, end, thread);
+    });
+  }
+
+  // Gives the number of the state that those steps make of state `from`, and leaves `kept` as it
+  // is.
+  int advance(const Course<T>& course, i64 n, int owner, int from, int kept, i64 taken,
+              i64 steps) const {
+    for (i64 step = args_.first_step + taken, last = step + steps; step < last;) {
+      const i64 stop = lesser(last, step - step % kStepsPerDraw + strips_.steps);
+      int to = 0;
+      while (to == from || to == kept) ++to;
+      for_strips([&](i32 begin, i32 end, int thread) {
+        take_round(course, args_.scenes[n], state(owner, from), state(owner, to), step, stop - step,
+                   begin, end, owner + thread);
+      });
+      from = to, step = stop;
+    }
+    return from;
+  }
+
+  // Gives the first state with no value above the course's purity, or else its last. The largest
+  // value never rises, so a stride that goes too far is tried again shorter.
+  int search(const Course<T>& course, i64 n, int owner) const {
+    if (!any_above(state(owner, 0), course.purity)) return 0;
+    int from = 0;
+    for (i32 taken = 0, stride = kLongestRound; taken < course.steps;) {
+      const i32 steps = lesser(stride, course.steps - taken);
+      const int to = advance(course, n, owner, from, from, taken, steps);
+      if (any_above(state(owner, to), course.purity)) {
+        from = to, taken += steps;
+      } else if (stride == 1) {
+        return to;
+      } else {
+        stride /= 4;
       }
     }
-    for (; v <= last; ++v) anywhere(v);
+    return from;
   }
 
-  HD void breed_row(const T* from, const T* own, T* to, i64 width, i64 cell, int thread) const {
-    const i32 *firsts = parents_[2 * thread], *seconds = parents_[2 * thread + 1];
-    i64 x = 0;
-    if constexpr (kWideSize > kPackSize && sizeof(T) == sizeof(i32)) {
-      // Several cells of one pack each share a vector. Where the parents differ, the first is the
-      // cell itself, and those lie side by side already.
-      using V = Simd<T>;
-      constexpr int kCells = kLanes<T> / kPackSize;
-      for (; cell == kPackSize && x + kLanes<T> <= width; x += kLanes<T>) {
-        const Int apart = load<Int>(firsts + x) ^ load<Int>(seconds + x);
-        UNROLL for (int i = 0; i < kLanes<T>; i += kCells) {
-          const V second = load_packs<V>(from, seconds + x + i);
-          const V mixed = offspring(load<V>(own + (x + i) * kPackSize), second);
-          const auto mixes = pick_lanes(apart, lane_numbers<Int>() / kPackSize + i) != 0;
-          store(to + (x + i) * kPackSize, mixes ? mixed : second);
+  // Most states that are asked soon show one.
+  bool any_above(State<T> state, T limit) const {
+    const i64 count = i64{grid_.cells} * form_.depth;
+    for (i64 i = 0; i < count; i += kLanes<T>) {
+      for (i32 plane = 0; plane < form_.planes; ++plane) {
+        const T* values = state.planes + plane * state.stride + i;
+        if (any(load_up_to<Simd<T>>(values, count - i) > limit)) return true;
+      }
+    }
+    return false;
+  }
+
+  // Cells [begin, end) of `to` become those of `from` after those steps. Work goes by whole
+  // vectors, and what it makes of cells beyond those that are needed is never used.
+  void take_round(const Course<T>& course, i64 scene, State<T> from, State<T> to, i64 first_step,
+                  i32 steps, i32 begin, i32 end, int thread) const {
+    // The cells that are needed after that many steps.
+    const auto first_after = [&](i32 s) { return greater(0, begin - (steps - s) * grid_.reach); };
+    const auto end_after = [&](i32 s) {
+      return lesser(grid_.cells, end + (steps - s) * grid_.reach);
+    };
+    const i32 origin = (first_after(1) & -kVector) - rim_, chunk = grid_.chunk;
+    T* buffer = memory_[0] +
+                form_.planes * (scene_threads * states_ * state_stride_ + thread * buffer_stride_);
+    const auto state_after = [&](i32 s) {
+      const i64 start = round_up(steps * drift_, kVector) - s * drift_ - origin;
+      return s == 0       ? from
+             : s == steps ? to
+                          : State<T>{buffer + start * form_.depth, buffer_stride_};
+    };
+    const typename Form::Stepper stepper(form_, grid_, course, choices_[thread], origin);
+    for (i32 done = 0; done < steps;) {
+      const i32 word = (first_step + done) % kStepsPerDraw;
+      const i32 count = lesser(kStepsPerDraw - word, steps - done);
+      const i32 low = first_after(done + 1) & -kVector, high = end_after(done + 1);
+      for (i32 front = low - low % chunk; front < high + kVector + count * chunk; front += chunk) {
+        if (front < high) {
+          stepper.draw(args_, scene, first_step + done, greater(low, front),
+                       lesser(high, front + chunk));
+        }
+        for (i32 i = 0; i < count; ++i) {
+          const i32 s = done + i + 1, slip = s == steps ? 0 : -s * Form::kSlip & (kVector - 1);
+          const i32 start = front - i * chunk - slip, stop = lesser(start + chunk, end_after(s));
+          const i32 first = greater(start, ((first_after(s) + slip) & -kVector) - slip);
+          if (first < stop) stepper.step(state_after(s - 1), state_after(s), word + i, first, stop);
         }
       }
-    }
-    _Pragma("GCC unroll 4") for (; x < width; ++x) {
-      const T *first = from + firsts[x], *second = from + seconds[x];
-      const auto breed = [&]<class V>(i64 m) __attribute__((always_inline)) {
-        store(to + x * cell + m, offspring(load<V>(first + m), load<V>(second + m)));
-      };
-      i64 m = 0;
-      if constexpr (kLanes<T> > kWideSize) {
-        for (; m + kLanes<T> <= cell; m += kLanes<T>) breed.template operator()<Simd<T>>(m);
-      }
-      for (; m + kWideSize <= cell; m += kWideSize) breed.template operator()<Wide>(m);
-      if (m < cell) breed.template operator()<Pack>(m);
+      done += count;
     }
   }
 
-  const i64 cell_, row_, vectors_;
-  const i32 state_rows_, word_rows_;
-  const Scratch<T> rings_;
-  const Scratch<Draws> words_;
-  const Scratch<i32> parents_;
+  const AutomatonArgs<T>& args_;
+  const Form form_;
+  const Grid grid_;
+  const Strips strips_;
+
+ public:
+  const int scene_threads;
+
+ private:
+  const int strip_threads_;
+  const i64 drift_, rim_, span_;  // in cells: of a step, around a state, and of a strip with both
+  const i64 state_stride_, buffer_stride_, states_;
+  const Scratch<T> memory_;
+  const Scratch<i32> choices_;
 };
 
-// Copies cells between the caller's layout and the padded one.
-template <class T>
-void copy_cells(const T* from, i64 from_size, T* to, i64 to_size, i64 cells, int threads) {
-  parallel_ranges(threads, cells, kGrain, [=](i64 begin, i64 end) {
-    for (i64 cell = begin; cell < end; ++cell) {
-      const T* values = from + cell * from_size;
-      for_vectors<T>(to_size, [&](i64 m, i64 count) {
-        const auto kept =
-            m < from_size ? load_up_to<Simd<T>>(values + m, from_size - m) : Simd<T>{};
-        store_up_to(to + cell * to_size + m, kept, count);
-      });
-    }
-  });
+template <class Form, class T>
+void evolve_as(const AutomatonArgs<T>& args, int threads) {
+  // Threads take whole scenes when there are enough to go round, and else strips of one scene.
+  const bool whole_scenes = args.count % threads == 0 || args.count > 4 * threads;
+  const Evolution<T, Form> evolution(args, threads, whole_scenes);
+  const int owners = evolution.scene_threads;
+  parallel_for(owners, args.count, [&](i64 n, int owner) { evolution.evolve(n, owner); });
 }
 
 }  // namespace
 
 template <class T>
 void automaton(const AutomatonArgs<T>& args, const Launch& launch) {
-  const Wavefront<T> wavefront(args, launch.threads);
-  const i64 cells = args.height * args.width, cell = wavefront.cell_size();
-  const bool padded = cell != args.materials;
-  // Threads take whole scenes when there are enough to go round, and else strips of one scene.
-  const i64 useful_strips =
-      lesser(args.height / (8 * args.radius), cells * cell / kPackSize / kStripWork);
-  const bool whole_scenes = args.count % launch.threads == 0 || args.count > 4 * launch.threads;
-  const i64 strips = whole_scenes ? 1 : clamp<i64>(useful_strips, 1, launch.threads);
-  const int scene_threads = strips == 1 && args.count > 1 ? launch.threads : 1;
-  const int strip_threads = strips == 1 ? 1 : launch.threads;
-  const Scratch<T> states(scene_threads * (padded ? 2 : 1), cells * cell);
-
-  parallel_for(scene_threads, args.count, [&](i64 n, int scene_thread) {
-    const T* from = args.initial + n * cells * args.materials;
-    T* out = args.out + n * cells * args.materials;
-    const AutomatonArgs<T> own = args.of_scene(n);
-    if (own.first_step == own.last_step) {
-      __builtin_memcpy(out, from, cells * args.materials * sizeof(T));
-      return;
-    }
-    T* buffers[2] = {padded ? states[scene_threads + scene_thread] : out, states[scene_thread]};
-    // The last pass writes buffers[0].
-    i64 passes = divide_up(own.last_step, kStepsPerDraw) - own.first_step / kStepsPerDraw;
-    if (padded) {
-      copy_cells(from, args.materials, buffers[passes % 2], cell, cells, strip_threads);
-      from = buffers[passes % 2];
-    }
-    for (i64 step = own.first_step; step < own.last_step;) {
-      const i64 stop = lesser(own.last_step, round_up(step + 1, kStepsPerDraw));
-      T* to = buffers[--passes % 2];
-      parallel_for(strip_threads, strips, [&](i64 strip, int strip_thread) {
-        wavefront.pass(own, from, to, args.scenes[n], step, stop - step,
-                       args.height * strip / strips, args.height * (strip + 1) / strips,
-                       scene_thread + strip_thread);
-      });
-      from = to, step = stop;
-    }
-    if (padded) copy_cells(from, cell, out, args.materials, cells, strip_threads);
-  });
+  if constexpr (kLanes<T> == 16) {
+    if (args.window == 3) return evolve_as<Planes>(args, launch.threads);
+  }
+  evolve_as<Cells<T>>(args, launch.threads);
 }
 
 INSTANTIATE(automaton, AutomatonArgs);

@@ -35,6 +35,7 @@ struct EmulatedBlock {
       : barrier(threads), warps(threads / 32), shared(shared_bytes, 0xff) {}
   std::barrier<> barrier;
   std::deque<EmulatedWarp> warps;
+  std::atomic<bool> vote = false;
   std::vector<unsigned char> shared;  // NaN until written
 };
 
@@ -46,6 +47,16 @@ T* dynamic_shared() {
 }
 
 inline void __syncthreads() { emulated_block->barrier.arrive_and_wait(); }
+inline bool __syncthreads_or(bool mine) {
+  if (mine) emulated_block->vote = true;
+  __syncthreads();
+  const bool result = emulated_block->vote;
+  __syncthreads();
+  if (mine) emulated_block->vote = false;
+  __syncthreads();
+  return result;
+}
+inline void __threadfence() {}  // blocks take turns
 inline void __syncwarp() { emulated_block->warps[threadIdx.x / 32].barrier.arrive_and_wait(); }
 
 template <class T>
@@ -65,6 +76,12 @@ inline unsigned atomicOr(unsigned* address, unsigned bits) {
 template <class T>
 T atomicAdd(T* address, std::type_identity_t<T> value) {
   return std::atomic_ref(*address).fetch_add(value, std::memory_order_relaxed);
+}
+
+template <class T>
+void atomicMax(T* address, std::type_identity_t<T> value) {
+  const std::atomic_ref most(*address);
+  for (T old = most; old < value && !most.compare_exchange_weak(old, value);) continue;
 }
 
 inline std::mutex emulator_mutex;  // shared memory is static, so launches take turns

@@ -79,7 +79,15 @@ inline i64 shared_bytes_within(int blocks) {
   return greater(whole / blocks - kReserved, kUsualShared);
 }
 
-template <class... Args>
+inline int count_multiprocessors() {
+#ifdef __CUDACC__
+  return device_attribute(cudaDevAttrMultiProcessorCount);
+#else
+  return 6;  // so that small tests are cut both for an idle device and for a full one
+#endif
+}
+
+template <int Threads = kThreads, class... Args>
 void launch_blocks_with(const Launch& launch, i64 blocks, i64 shared_bytes, void (*kernel)(Args...),
                         std::type_identity_t<Args>... args) {
   const unsigned grid = lesser(blocks, kMaxBlocks);
@@ -89,11 +97,11 @@ void launch_blocks_with(const Launch& launch, i64 blocks, i64 shared_bytes, void
     check_launch(cudaFuncSetAttribute(kernel, cudaFuncAttributeMaxDynamicSharedMemorySize,
                                       device_attribute(cudaDevAttrMaxSharedMemoryPerBlockOptin)));
   }
-  kernel<<<grid, kThreads, shared_bytes, static_cast<cudaStream_t>(launch.stream)>>>(args...);
+  kernel<<<grid, Threads, shared_bytes, static_cast<cudaStream_t>(launch.stream)>>>(args...);
   check_launch(cudaGetLastError());
 #else
   if (launch.stream) return void(++*static_cast<i64*>(launch.stream));
-  emulate(grid, kThreads, shared_bytes, [&] { kernel(args...); });
+  emulate(grid, Threads, shared_bytes, [&] { kernel(args...); });
 #endif
 }
 

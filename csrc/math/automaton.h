@@ -1,5 +1,5 @@
 // The cellular automaton of Marrero, Douté, Plaza and Chanussot (2013). At each step every cell at
-// once averages with a random neighbour, takes that neighbour's value, or stays.
+// once mixes with a random neighbour, takes that neighbour's value, or stays.
 #pragma once
 
 #include "math/random.h"
@@ -12,33 +12,49 @@ constexpr int kChanceBits = 16;
 // One draw decides this many steps of a cell, so kernels take them in one pass over memory.
 constexpr int kStepsPerDraw = 4;
 
+// How one scene evolves.
+template <class T>
+struct Course {
+  i32 steps, radius;
+  i32 mix_below, exchange_below;  // cumulative chances, out of 2^kChanceBits
+  T weight;                       // of the neighbour in a mixture
+  T purity;                       // it stops once no value is above this, if that is above 0
+};
+
 template <class T>
 struct AutomatonArgs {
   const T* initial;   // [count, height, width, materials]
   const i64* scenes;  // [count]
   T* out;             // like `initial`
-  T* spare;           // like `initial`, for the GPU's other buffer
+  T* spare;           // twice `initial`, for the states in between
+  i64* progress;      // [count + 1, 2] zeros, through which a GPU's blocks agree
   i64 count, height, width, materials;
   u64 seed;
-  i64 first_step, last_step;  // first_step < last_step, which is not taken
-  i64 radius;
-  i64 mix_below, exchange_below;  // cumulative chances, out of 2^kChanceBits
-  i64 first_row;                  // of a larger map, whose draws these rows take
-  // [count, 5]: each scene's first step, number of steps, radius and two chances, in place of those
-  // above, which then give the most steps and the largest radius.
-  const i64* rules;
-  ARGUMENTS(initial, scenes, out, spare, count, height, width, materials, seed, first_step,
-            last_step, radius, mix_below, exchange_below, first_row, maybe(rules))
+  i64 first_row;  // of a larger map, whose draws these rows take
+  i64 first_step, steps;
+  double p_mix, p_exchange;
+  i64 window;
+  double mix_weight, purity;
+  // [count, 6]: each scene's own step to end before, and the five settings above. `steps` and
+  // `window` are then the most, and `purity` is above 0 if theirs are.
+  const double* courses;
+  ARGUMENTS(initial, scenes, out, spare, progress, count, height, width, materials, seed, first_row,
+            first_step, steps, p_mix, p_exchange, window, mix_weight, purity, maybe(courses))
 
-  HD AutomatonArgs of_scene(i64 n) const {
-    AutomatonArgs own = *this;
-    if (!rules) return own;
-    const i64* rule = rules + 5 * n;
-    own.first_step = clamp<i64>(rule[0], 0, 1 << 30);
-    own.last_step = own.first_step + clamp<i64>(rule[1], 0, last_step - first_step);
-    own.radius = clamp<i64>(rule[2], 1, radius);
-    own.mix_below = rule[3], own.exchange_below = rule[4];
-    return own;
+  HD Course<T> course_of(i64 n) const {
+    const auto own = [&](int column, double common, double least, double most) {
+      return greater(lesser(courses ? courses[6 * n + column] : common, most), least);
+    };
+    const auto chance = [](double p) { return static_cast<i32>(rint(p * (1 << kChanceBits))); };
+    const double last = first_step + steps, mixes = own(1, p_mix, 0, 1);
+    const double limit = purity > 0 ? own(5, purity, 0, 1) : 0;
+    const T nearest = limit;  // which must not round up, or a value above the limit would pass
+    return {static_cast<i32>(own(0, last, first_step, last) - first_step),
+            static_cast<i32>(own(3, window, 3, window)) / 2,
+            chance(mixes),
+            chance(mixes + own(2, p_exchange, 0, 1)),
+            static_cast<T>(own(4, mix_weight, 0, 0.5)),
+            nearest > limit ? static_cast<T>(nextafterf(nearest, 0)) : nearest};
   }
 };
 
@@ -48,13 +64,14 @@ void automaton(const AutomatonArgs<T>& args, const Launch& launch);
 struct Rule {
   i32 height, width, radius, mix_below, exchange_below, window, inverse_window;
 
+  Rule() = default;
   template <class T>
-  HD Rule(const AutomatonArgs<T>& args, i32 radius)
-      : height(args.height),
-        width(args.width),
+  HD Rule(const Course<T>& course, i32 height, i32 width, i32 radius)
+      : height(height),
+        width(width),
         radius(radius),
-        mix_below(args.mix_below),
-        exchange_below(args.exchange_below),
+        mix_below(course.mix_below),
+        exchange_below(course.exchange_below),
         window(2 * radius + 1),
         inverse_window((1 << 16) / window + 1) {}
 };
@@ -86,20 +103,27 @@ HD Int neighbour_at(const Rule& rule, Int place, Int y, Int x, Locate locate) {
                 clamp(x + column - rule.radius, Int{}, splat<Int>(rule.width - 1)));
 }
 
-// The two cells whose mean is the next value: itself and the neighbour to mix, the neighbour twice
-// to exchange, itself twice to stay.
-template <class Int, class Word>
-HD void choose_parents(const Rule& rule, Word word, Int self, Int neighbour, Int& first,
-                       Int& second) {
-  const Int chance = convert<i32>(word >> kChanceBits);
-  second = chance < rule.exchange_below ? neighbour : self;
-  first = chance < rule.mix_below ? self : second;
+// A cell that moves takes its neighbour's value, or if it also mixes, a mixture with its own.
+template <class Word>
+HD auto moves(const Rule& rule, Word word) {
+  return convert<i32>(word >> kChanceBits) < rule.exchange_below;
 }
 
-// Exact when both parents are one cell, and the same to the bit on every backend.
-template <class Real>
-HD Real offspring(Real first, Real second) {
-  return (first + second) * splat<Real>(0.5);
+template <class Word>
+HD auto mixes(const Rule& rule, Word word) {
+  return convert<i32>(word >> kChanceBits) < rule.mix_below;
+}
+
+// Calls body(mix). mix(own, neighbour) lies between the two, so the largest value of a map never
+// rises, and is the same to the bit on every backend.
+template <class T, class Body>
+HD void with_mixing(T weight, Body body) {
+  if (weight == T(0.5)) {
+    body([](auto own, auto neighbour) { return (own + neighbour) * T(0.5); });
+  } else {
+    // Adding zero rounds the product, whether or not the processor fuses a multiply and an add.
+    body([=](auto own, auto neighbour) { return own + ((neighbour - own) * weight + T(0)); });
+  }
 }
 
 }  // namespace hsiforge::BACKEND

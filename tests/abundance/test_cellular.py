@@ -40,9 +40,10 @@ def test_until_purity_stops_each_scene_at_the_first_step_below():
 
 def test_a_long_run_in_pieces_equals_one_call(monkeypatch):
     start = simplex(20, 20, 3)
-    whole = automaton(start, 50)
-    monkeypatch.setattr(cellular, "_CELL_STEPS", 10_000)
+    whole, pure = automaton(start, 50), automaton(start, until_purity=0.6)
+    monkeypatch.setattr(cellular, "_CPU_WORK", 10_000)
     assert torch.equal(automaton(start, 50), whole)
+    assert torch.equal(automaton(start, until_purity=0.6), pure)
 
 
 def test_a_nan_pixel_does_not_spread():
@@ -66,6 +67,8 @@ def test_compiles_whole():
         (simplex(4, 4, 33), {}, "number of materials"),
         (simplex(4, 4, 2), {"p_mix": 0.6}, "sum to at most 1"),
         (simplex(4, 4, 2), {"window": 4}, "odd"),
+        (simplex(4, 4, 2), {"mix_weight": 0.6}, "mix_weight must be from 0 to 0.5"),
+        (simplex(4, 4, 2), {"until_purity": 0.55, "iterations": 1}, "after 1 iterations"),
         (simplex(4, 4, 2), {"seed": -1}, "seed"),
         (simplex(4, 4, 2), {"until_purity": 0.4}, "until_purity must be from 0.5"),
         (torch.tensor([1.0, 0]).expand(4, 4, 2), {"until_purity": 0.8}, "does not reach"),
@@ -77,7 +80,7 @@ def test_bad_arguments(start, settings, message):
 
 
 @pytest.mark.parametrize("window", [3, 11])
-@pytest.mark.parametrize("stop", [{"iterations": 37}, {"until_purity": 0.85}])
+@pytest.mark.parametrize("stop", [{"iterations": 37}, {"until_purity": 0.85, "mix_weight": 0.3}])
 def test_a_large_map_evolves_in_strips_to_the_same_result(monkeypatch, window, stop):
     start = torch.stack([hf.abundance.noise((300, 21), 3, seed) for seed in range(2)])
     kept, wanted = start.clone(), hf.abundance.automaton(start, window=window, **stop)

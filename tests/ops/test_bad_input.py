@@ -44,7 +44,9 @@ def calls():
             0.5,
             5,
             4,
-            torch.tensor([[2, 6, 2, 9000, 30000], [7, 3, 1, 0, 9]]),
+            0.3,
+            0.6,
+            torch.tensor([[8, 0.2, 0.5, 5, 0.5, 0.7], [4, 0.9, 0, 3, 0.1, 0.5]]).double(),
         ),
         "blur": (cube, rand(2, 5), 1, 5),
         "bowls": (rand(2, 2).double(), 5, 7),
@@ -85,6 +87,7 @@ def calls():
         "hapke_terms": (rand(0), *angles),
         "hapke_terms_gradient": (rand(6, 5, 7), 1, *angles),
         "least_squares": (rand(9, 3).double(), torch.eye(3).double(), True, rand(3).double()),
+        "limit": (maps.flatten(1, 2), 0.7, 2, torch.tensor([[0.6, 2], [0.9, 3]]).double()),
         "mesma": (
             rand(5, 9).double(),
             torch.eye(5).double(),
@@ -137,6 +140,7 @@ def calls():
             *(rand(3, 2, 5, 7).double(), edges[0].double(), *edges[1:]),
         ),
         "voronoi": (torch.randint(3, (2, 2, 2, 3)), 5, 7, 3, 4, torch.tensor([4, 6])),
+        "voronoi_sites": (rand(2, 12), 5, 7, 4, torch.tensor([4, 6])),
     }
 
 

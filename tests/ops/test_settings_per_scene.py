@@ -11,13 +11,19 @@ from hsiforge.ops.voronoi import voronoi
 
 @pytest.mark.parametrize(("dtype", "materials"), list(zip(FLOATS, (4, 3), strict=True)))
 def test_automaton(device, dtype, materials):
-    maps = simplex(4, 45, 19, materials, dtype=dtype).to(device)
+    maps = simplex(4, 75, 29, materials, dtype=dtype).to(device)
     scenes = torch.tensor([5, 2, 9, 1], device=device)
-    each = [(0, 6, 0.2, 0.5, 3), (7, 5, 0.6, 0.1, 7), (3, 0, 0.2, 0.5, 5), (402, 1, 1.0, 0.0, 3)]
-    rules = torch.tensor([[*own[:2], *automaton.packed_rule(*own[2:])] for own in each])
-    found = automaton.automaton(maps, scenes, 8, 0, 6, 0.0, 0.0, 7, 0, rules.to(device))
-    for at, own in enumerate(each):
-        wanted = automaton.automaton(maps[at, None], scenes[at, None], 8, *own)
+    each = [
+        (9, 0.2, 0.5, 3, 0.5, 0.0),
+        (8, 0.6, 0.1, 7, 0.1, 0.0),
+        (3, 0.2, 0.5, 5, 0.5, 0.0),
+        (9, 1.0, 0.0, 3, 0.4, 0.7),
+    ]
+    courses = torch.tensor(each, dtype=torch.float64, device=device)
+    found = automaton.automaton(maps, scenes, 8, 3, 6, 0.0, 0.0, 7, 0, 0.0, 1.0, courses)
+    for at, (end, *rule, weight, purity) in enumerate(each):
+        keys = maps[at, None], scenes[at, None], 8
+        wanted = automaton.automaton(*keys, 3, end - 3, *rule, 0, weight, purity)
         assert torch.equal(found[at], wanted[0])
 
 

@@ -1,60 +1,48 @@
 """Limits on how pure a pixel is and how many materials it holds."""
 
-import itertools
-from collections.abc import Sequence
-from typing import Any
+import math
 
-import torch
 from torch import Tensor
 
 from hsiforge.core import checks
-from hsiforge.core.arrays import ArrayLike, as_floats, in_kind, on_device
+from hsiforge.core.arrays import Array, ArrayLike, as_floats, in_kind
+from hsiforge.core.kinds import answers_in_kind
+from hsiforge.ops import limit as op
 from hsiforge.ops.mix import mix
 
 
+@answers_in_kind
 def limit(
     abundances: ArrayLike, max_purity: float | None = None, max_materials: int | None = None
-) -> Any:
+) -> Array:
     """Abundances [..., R] that keep only each pixel's `max_materials` largest, and are then blended
-    towards an even mixture of those just enough that none exceeds `max_purity`."""
+    towards an even mixture of those just enough that none exceeds `max_purity`.
+
+    A pixel with a NaN is all NaN. There are no gradients.
+    """
     (maps,) = as_floats(abundances=abundances)
+    if maps.ndim == 0:
+        raise ValueError("abundances must be [..., materials], not one number")
     checks.simplex("abundances", maps)
-    kept = None if max_materials is None else [checks.integer("max_materials", max_materials, 1)]
-    purity = None if max_purity is None else [checks.number("max_purity", max_purity, 0, 1)]
-    return in_kind(limited(maps[None], purity, kept)[0], abundances)
+    pixels = maps.reshape(1, maps.shape[:-1].numel(), maps.shape[-1])
+    limited = op.limit(pixels, *checked_limits(maps.shape[-1], max_purity, max_materials))
+    return in_kind(limited.view(maps.shape), abundances)
 
 
-def limited(
-    maps: Tensor, max_purity: Sequence[float] | None, max_materials: Sequence[int] | None
-) -> Tensor:
-    """Maps [N, ..., R], with one value of each limit for all, or one for each."""
-
-    def each(values: Sequence[float]) -> Tensor:
-        return on_device(values, maps.dtype, maps.device).view(-1, *[1] * (maps.ndim - 1))
-
-    materials = maps.shape[-1]
-    kept = [min(most, materials) for most in max_materials or [materials]]
-    even = share = each([1 / count for count in kept])
-    if min(kept) < materials:
-        order = maps.argsort(dim=-1, descending=True, stable=True)[..., : max(kept)]
-        among = torch.arange(max(kept), device=maps.device) < each(kept)
-        even = torch.zeros_like(maps).scatter_(-1, order, (share * among).expand(order.shape))
-        fewer = normalised(maps * (even > 0))
-        maps = fewer if max(kept) < materials else fewer.where(each(kept) < materials, maps)
+def checked_limits(
+    materials: int, max_purity: float | None, max_materials: int | None
+) -> tuple[float, int]:
+    """As the op takes them."""
+    kept = max(1, materials)
+    if max_materials is not None:
+        kept = min(kept, checks.integer("max_materials", max_materials, 1))
     if max_purity is None:
-        return maps
-    for most_pure, count in zip(max_purity, itertools.cycle(kept)):
-        _check_limits(most_pure, count)
-    purity, most = maps.amax(-1, keepdim=True), each(max_purity)
-    blend = (purity - most).clamp(min=0) / (purity - share).clamp(min=1e-30)
-    return (maps + blend * (even - maps)).clamp_(min=0).minimum(most)
-
-
-def _check_limits(max_purity: float, kept: int) -> None:
-    if max_purity < 1 / kept:
+        return math.inf, kept
+    if checks.number("max_purity", max_purity, 0, 1) < 1 / kept:
         raise ValueError(
             f"max_purity must be at least {1 / kept:.3g} with {kept} materials in a pixel"
         )
+    return float(max_purity), kept
 
 
 def normalised(weights: Tensor) -> Tensor:

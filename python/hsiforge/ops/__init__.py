@@ -16,6 +16,7 @@ from hsiforge.ops import (  # noqa: F401
     impulses,
     layout,
     least_squares,
+    limit,
     mesma,
     mix,
     moments,

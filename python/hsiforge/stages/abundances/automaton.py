@@ -1,5 +1,7 @@
 """Abundances that a cellular automaton mixes from pure regions."""
 
+import itertools
+from functools import partial
 from typing import Literal, Self
 
 import torch
@@ -27,7 +29,7 @@ class Automaton(Proportioned, FromFile):
 
     start: Literal["voronoi", "noise"] | None = None
     """The first map: `"voronoi"` regions, unless there is a `path`, or `"noise"`, a random
-    material in each pixel, which soon turns grey."""
+    material in each pixel, which turns grey unless `mix_weight` is small."""
     region_size: int | None = setting(None, ge=1, le=checks.MAX_SIDE)
     """Pixels across a Voronoi region. By default 64, or 24 with `until_purity`, and less where a
     material would otherwise have under two regions."""
@@ -37,15 +39,18 @@ class Automaton(Proportioned, FromFile):
     until_purity: Fraction | None = None
     """Stop when no abundance exceeds this. It is an error if that never happens."""
     p_mix: float = 0.2
-    """A pixel's chance, in each step, to average with a neighbour."""
+    """A pixel's chance, in each step, to mix with a neighbour."""
     p_exchange: float = 0.5
     """Its chance to take a neighbour's value instead."""
     window: int = 3
     """The side of the square of neighbours, in pixels: odd, up to 31."""
+    mix_weight: float | None = setting(None, ge=0, le=op.EVEN)
+    """The neighbour's share of a mixture, by default 0.5. Near 0.01, a `"noise"` start grows into
+    ragged patches."""
 
     @model_validator(mode="after")
     def _check(self) -> Self:
-        op.check_rule(self.p_mix, self.p_exchange, self.window)
+        op.check_rule(self.p_mix, self.p_exchange, self.window, op.EVEN)
         for name in "start", "proportions":
             if self.path is not None and getattr(self, name) is not None:
                 raise ValueError(f"give {name} or path, not both")
@@ -69,19 +74,28 @@ class Automaton(Proportioned, FromFile):
             elif iterations is None and self.region_size is None and self.start != "noise":
                 iterations = round(cellular.ITERATIONS * (region / starts.USUAL_REGION) ** 2)
             initial = self._start(batch, region if self.region_size is None else self.region_size)
-        settings = self.p_mix, self.p_exchange, self.window, iterations, self.until_purity
-        courses = [
-            cellular.Course.of(own[:3], own[3], own[4], batch.materials)
-            for own in batch.settings(*settings)
-        ]
-        return made | {
-            "abundances": cellular.evolve(initial, batch.scenes, batch.seed, courses, owned=True)
-        }
+        weight = op.EVEN if self.mix_weight is None else self.mix_weight
+        settings = iterations, self.p_mix, self.p_exchange, self.window, weight, self.until_purity
+        course_of, courses = partial(cellular.Course.of, batch.materials), None
+        if is_ranged(*settings):
+            courses = batch.table(course_of, *settings, dtype=torch.float64)
+            longest, _, _, widest, _, purest = (batch.ends(each)[1] for each in settings)
+            settings = longest, 0, 0, widest, 0, purest
+        keys = batch.scenes, batch.seed
+        evolved = cellular.evolve(initial, *keys, course_of(*settings), courses, owned=True)
+        return made | {"abundances": evolved}
 
     def _start(self, batch: Batch, region: int) -> Tensor:
-        keys, shares = (batch.scenes, batch.seed, batch.size, batch.materials), self.shares(batch)
-        proportions = None if shares is None else batch.tensor(shares, torch.float64)
+        keys, ends = (batch.scenes, batch.seed, batch.size, batch.materials), None
+        if self.proportions is not None:
+            ends = batch.table(_share_ends, *self.proportions, dtype=torch.float64)
         if self.start == "noise":
-            return starts.noise_scenes(*keys, proportions)
-        regions = batch.numbers(region) if is_ranged(region) else [region]
-        return starts.voronoi_scenes(*keys, regions, proportions)
+            return starts.noise_scenes(*keys, ends)
+        regions = batch.table(int, region, dtype=torch.int64) if is_ranged(region) else None
+        return starts.voronoi_scenes(*keys, batch.ends(region)[0], regions, ends)
+
+
+def _share_ends(*weights: float) -> list[float]:
+    total = sum(weights)
+    *ends, last = itertools.accumulate(weight / total for weight in weights)
+    return [end / last for end in ends]

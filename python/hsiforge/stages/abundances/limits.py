@@ -1,7 +1,13 @@
 """Limits on any kind of abundances."""
 
-from hsiforge.abundance.limits import limited
-from hsiforge.stages.batch import Batch
+import math
+from functools import partial
+
+import torch
+
+from hsiforge.abundance.limits import checked_limits
+from hsiforge.ops.limit import limit
+from hsiforge.stages.batch import Batch, is_ranged
 from hsiforge.stages.stage import Outputs, Stage
 from hsiforge.stages.tables import Fraction, setting
 
@@ -21,8 +27,10 @@ class Limits(Stage):
         return self.max_purity is not None or self.max_materials is not None
 
     def run(self, batch: Batch) -> Outputs:
-        given = self.max_purity, self.max_materials
-        purity, kept = (
-            None if own[0] is None else own for own in zip(*batch.settings(*given), strict=True)
-        )
-        return {"abundances": limited(batch["abundances"], purity, kept)}
+        maps, given = batch["abundances"], (self.max_purity, self.max_materials)
+        pixels, checked = maps.flatten(1, 2), partial(checked_limits, maps.shape[-1])
+        if is_ranged(*given):
+            limited = limit(pixels, math.inf, 1, batch.table(checked, *given, dtype=torch.float64))
+        else:
+            limited = limit(pixels, *checked(*given))
+        return {"abundances": limited.view(maps.shape)}
