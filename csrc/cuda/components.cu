@@ -8,7 +8,25 @@ namespace {
 
 static_assert(kComponents == kWarp && kMaxMaterials <= kWarp);
 
-KERNEL components_kernel(const __grid_constant__ ComponentsArgs args) {
+// Each thread draws the nodes around its own pixel.
+struct Nodes {
+  const ComponentsArgs& args;
+  i64 n;
+
+  DEVICE Lattice lattice(int o) const {
+    return stretched(args.model.steps + 4 * o, Controls(args, n).texture);
+  }
+
+  DEVICE void normals(int o, const Corner<u32> (&corners)[3], float (&found)[3][4]) const {
+    UNROLL for (int c = 0; c < 3; ++c) {
+      u32 words[4];
+      draw_node(args.seed, args.scenes[n], 0, o, corners[c].node, words);
+      normal_quad(words, found[c]);
+    }
+  }
+};
+
+KERNEL_SHARING(2) components_kernel(const __grid_constant__ ComponentsArgs args) {
   __shared__ float slots[kSlots][kThreads];
   __shared__ int leaders[kThreads];
   const int materials = args.model.materials, lane = threadIdx.x % kWarp, base = threadIdx.x - lane;
@@ -19,14 +37,20 @@ KERNEL components_kernel(const __grid_constant__ ComponentsArgs args) {
     leaders[threadIdx.x] = leader_of(abundances, materials);
     draw_pixels<float>(
         args, n, static_cast<u32>(args.origin + own - n * args.pixels), leaders[threadIdx.x],
-        [=](int m) { return abundances[m]; },
+        [=](int m) { return abundances[m]; }, Nodes{args, n},
         [&](int i) -> float& { return slots[i][threadIdx.x]; });
     __syncwarp();
     for (int at = 0; at < lesser<i64>(kWarp, total - first); ++at) {
       const i64 pixel = first + at;
       const auto slot = [&](int i) { return slots[i][base + at]; };
+      const auto whiten = [&](i64 mode, float (&z)[kContext]) {
+        const int j = lane % kContext;
+        const float own = within(
+            whitened(args.model, mode, j, slot, [=](const float* row) { return row[j]; }), kFarthest);
+        UNROLL for (int i = 0; i < kContext; ++i) z[i] = __shfl_xor_sync(~0u, own, i ^ j);
+      };
       const float found = components_of<float>(
-          args, pixel, leaders[base + at], [=](const float* from) { return from[lane]; }, slot);
+          args, pixel, leaders[base + at], [=](const float* from) { return from[lane]; }, slot, whiten);
       const float change = sum_over_threads(found * args.model.brightness[lane], kWarp);
       const float size = size_of(args, pixel, slot(kSizeSlot), change);
       float* row = args.rows + pixel * (kComponents - 1 + materials);

@@ -100,25 +100,24 @@ HD Lattice stretched(const float* steps, float texture) {
 }
 
 // Turns white normals into textured ones, by the lattices from `first` up to `end`. `share(m)` is
-// the abundance of material m.
-template <class Real, class Word, class Share>
+// the abundance of material m, `nodes.lattice(o)` is lattice o stretched by the texture, and
+// `nodes.normals(o, corners, normals)` gives the normals on three of its nodes.
+template <class Real, class Word, class Share, class Nodes>
 HD void add_lattices(const ComponentsArgs& args, i64 scene, float texture, int first, int end,
-                     Word pixel, Share share, Real (&fields)[kCodes]) {
+                     Word pixel, Share share, const Nodes& nodes, Real (&fields)[kCodes]) {
   if (!(texture > 0)) return;
   const Variation& model = args.model;
   const Word y = row_of(pixel, args.width), x = pixel - y * static_cast<u32>(args.width);
   Real sums[kCodes] = {}, used[kCodes] = {};
-  for (int o = first; o < end; ++o) {
+  NO_UNROLL for (int o = first; o < end; ++o) {
     Real variance[kCodes] = {}, normals[3][4];
     for (int m = 0; m < model.materials; ++m) {
       const float* own = model.variance + (m * kLattices + o) * kCodes;
       UNROLL for (int i = 0; i < kCodes; ++i) variance[i] += share(m) * own[i];
     }
     Corner<Word> corners[3];
-    find_corners(stretched(model.steps + 4 * o, texture), scene, y, x, corners);
-    Word words[3][4];
-    UNROLL for (int c = 0; c < 3; ++c) draw_node(args.seed, scene, 0, o, corners[c].node, words[c]);
-    normal_quads(words, normals, 3);
+    find_corners(nodes.lattice(o), scene, y, x, corners);
+    nodes.normals(o, corners, normals);
     UNROLL for (int i = 0; i < kCodes; ++i) {
       Real value{};
       UNROLL for (int c = 0; c < 3; ++c) value += corners[c].weight * normals[c][i];
@@ -165,13 +164,14 @@ HD void generate_codes(const Variation& model, Share share, Real (&codes)[kCodes
   UNROLL for (int i = 0; i < kCodes; ++i) codes[i] = out[i] + codes[i] * out[kCodes + i];
 }
 
-// Entry j of the context, in a mode's standard deviations from its centre.
-template <class Real>
-HD Real whitened(const Variation& model, i64 mode, const Real (&context)[kContext], int j) {
-  const float* gate = model.gates + mode * (1 + kContext) * kContext + j;
-  Real sum = splat<Real>(gate[0]);
+// Entry j of the context, in a mode's standard deviations from its centre. `entry(row)` takes
+// entry j from a row of the mode's gate. Lanes may lie along j, or along pixels.
+template <class Index, class Context, class Load>
+HD auto whitened(const Variation& model, i64 mode, Index j, Context context, Load entry) {
+  const float* gate = model.gates + mode * (1 + kContext) * kContext;
+  auto sum = entry(gate);
   UNROLL for (int i = 0; i < kContext; ++i) {
-    if (i <= j) sum += context[i] * gate[(1 + i) * kContext];
+    sum = i <= j ? sum + context(i) * entry(gate + (1 + i) * kContext) : sum;
   }
   return sum;
 }
@@ -187,7 +187,9 @@ HD void choose_mode(const Variation& model, int leader, const Real (&context)[kC
   for (int k = 0; k < count; ++k) {
     Real distance{};
     UNROLL for (int j = 0; j < kContext; ++j) {
-      const Real z = whitened(model, leader * model.modes + k, context, j);
+      const Real z = whitened(
+          model, leader * model.modes + k, j, [&](int i) { return context[i]; },
+          [=](const float* row) { return splat<Real>(row[j]); });
       distance += z * z;
     }
     slot(k) = model.odds[leader * model.modes + k] - 0.5f * distance;
@@ -210,9 +212,9 @@ HD void choose_mode(const Variation& model, int leader, const Real (&context)[kC
 }
 
 // Fills the slots of pixels that share a leader. `slot(i)` is a reference to one.
-template <class Real, class Word, class Share, class Slots>
+template <class Real, class Word, class Share, class Nodes, class Slots>
 HD void draw_pixels(const ComponentsArgs& args, i64 n, Word pixel, int leader, Share share,
-                    Slots slot) {
+                    const Nodes& nodes, Slots slot) {
   const Variation& model = args.model;
   const Controls controls(args, n);
   const Stream stream{args.seed, args.scenes[n], Stage::kModes};
@@ -220,7 +222,7 @@ HD void draw_pixels(const ComponentsArgs& args, i64 n, Word pixel, int leader, S
   Real codes[kCodes], context[kContext] = {}, doubt{};
   random_words(stream, pixel, splat<Word>(0), words[0]);
   normal_quad(words[0], codes);
-  add_lattices(args, stream.scene, controls.texture, 0, kLattices - 1, pixel, share, codes);
+  add_lattices(args, stream.scene, controls.texture, 0, kLattices - 1, pixel, share, nodes, codes);
   generate_codes(model, share, codes);
   UNROLL for (int i = 0; i < kCodes; ++i) context[i] = codes[i];
   for (int m = 0; m < model.materials; ++m) {
@@ -234,7 +236,7 @@ HD void draw_pixels(const ComponentsArgs& args, i64 n, Word pixel, int leader, S
   random_words(stream, pixel, splat<Word>(1), words[0]);
   normal_quad(words[0], leading);
   add_lattices(args, stream.scene, controls.texture, kLattices - 1, kLattices, pixel, share,
-               leading);
+               nodes, leading);
   choose_mode(model, leader, context, 0.5f * rank_of_normal(leading[3]) + 0.5f, slot);
   UNROLL for (int i = 0; i < kContext; ++i) slot(i) = context[i];
   for (int first = 0; first < kTail; first += 8) {
@@ -255,34 +257,34 @@ HD float weight_at(const ComponentsArgs& args, i64 index) {
 }
 
 // Some of one pixel's components, before its size. `part(row)` takes them from a row of a table, as
-// a Part that can be added and scaled; `slot(i)` is the pixel's.
-template <class Part, class Load, class Slots>
-HD Part components_of(const ComponentsArgs& args, i64 pixel, int leader, Load part, Slots slot) {
+// a Part that can be added and scaled; `slot(i)` is the pixel's; and `whiten(mode, z)` fills z with
+// its whitened context, held within kFarthest.
+template <class Part, class Load, class Slots, class Whiten>
+HD Part components_of(const ComponentsArgs& args, i64 pixel, int leader, Load part, Slots slot,
+                      Whiten whiten) {
+  constexpr int kFewMaterials = 6;  // which cost less to add than to skip at random
   const Variation& model = args.model;
-  float context[kContext];
-  UNROLL for (int i = 0; i < kContext; ++i) context[i] = slot(i);
   Part sum{};
   for (int m = 0; m < model.materials; ++m) {
     const float weight = weight_at(args, pixel * model.materials + m);
-    if (weight == 0) continue;
+    if (model.materials > kFewMaterials && weight == 0) continue;
     const float* loading = model.loadings + m * (1 + kCodes) * kComponents;
     Part own = part(loading);
     UNROLL for (int i = 0; i < kCodes; ++i) own +=
-        context[i] * part(loading + (1 + i) * kComponents);
+        slot(i) * part(loading + (1 + i) * kComponents);
     sum += weight * own;
   }
   const float blend = slot(kBlendSlot);
   NO_UNROLL for (int other = 0; other <= (blend > 0); ++other) {
     const i64 mode = leader * model.modes + static_cast<int>(slot(kModeSlot + other));
     const float* map = model.maps + mode * (1 + kContext + kTail) * kComponents;
+    float z[kContext];
+    whiten(mode, z);
     Part parts[2] = {part(map), Part{}};
     UNROLL for (int i = 0; i < kTail; ++i) {
       parts[i % 2] += slot(kTailSlot + i) * part(map + (1 + kContext + i) * kComponents);
     }
-    UNROLL for (int j = 0; j < kContext; ++j) {
-      const float z = clamp(whitened(model, mode, context, j), -kFarthest, kFarthest);
-      parts[j % 2] += z * part(map + (1 + j) * kComponents);
-    }
+    UNROLL for (int j = 0; j < kContext; ++j) parts[j % 2] += z[j] * part(map + (1 + j) * kComponents);
     parts[0] += parts[1];
     sum += (other ? blend : 1 - blend) * parts[0];
   }
@@ -302,7 +304,15 @@ HD float size_of(const ComponentsArgs& args, i64 pixel, float size, float change
   return size * change < -most ? most / -change : size;
 }
 
-HD float gain_of(float logarithm) { return exp(clamp(logarithm, -3.0f, 3.0f)); }
+template <class Real>
+HD Real within(Real x, float most) {
+  return clamp(x, splat<Real>(-most), splat<Real>(most));
+}
+
+template <class Real>
+HD Real gain_of(Real logarithm) {
+  return exp(within(logarithm, 3));
+}
 
 // The weight of a material's mean spectrum. An impure material holds some of its usual neighbours.
 HD float weight_of(const ComponentsArgs& args, i64 pixel, int material, float impurity) {

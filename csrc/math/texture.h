@@ -38,14 +38,26 @@ HD Word row_of(Word pixel, i64 width) {
 }
 
 template <class Word>
-HD void find_corners(const Lattice& lattice, i64 scene, Word y, Word x,
-                     Corner<Word> (&corners)[3]) {
+struct Coordinates {
+  Word u, v;
+};
+
+template <class Word>
+HD Coordinates<Word> coordinates_of(const Lattice& lattice, i64 scene, Word y, Word x) {
   // Each scene shifts the lattice, so that no pixel is always a node.
   const u32 turn = static_cast<u32>(scene) + 1;
-  const Word u = x * static_cast<u32>(lattice.u_per_x) + y * static_cast<u32>(lattice.u_per_y) +
-                 turn * 0xC13Fu;
-  const Word v = x * static_cast<u32>(lattice.v_per_x) + y * static_cast<u32>(lattice.v_per_y) +
-                 turn * 0x91E1u;
+  const auto along = [&](i64 per_x, i64 per_y, u32 shift) {
+    return x * static_cast<u32>(per_x) + y * static_cast<u32>(per_y) + turn * shift;
+  };
+  return {along(lattice.u_per_x, lattice.u_per_y, 0xC13Fu),
+          along(lattice.v_per_x, lattice.v_per_y, 0x91E1u)};
+}
+
+template <class Word>
+HD void find_corners(const Lattice& lattice, i64 scene, Word y, Word x,
+                     Corner<Word> (&corners)[3]) {
+  const Coordinates<Word> place = coordinates_of(lattice, scene, y, x);
+  const Word u = place.u, v = place.v;
   const auto node = [&](Word du, Word dv) {
     return ((u >> 16) + du) << 16 | (((v >> 16) + dv) & 0xffff);
   };
