@@ -109,11 +109,14 @@ HD Like<float, Word> normal_radius(Word word) {
   return sqrt(-2 * log(uniform(word)));
 }
 
+// The direction is 2 pi uniform(word). Its top bit turns it by half, and the rest is pi (1/2 + t),
+// with t small enough for the polynomials of least greatest error, 5e-8.
 template <class Word, class Real>
 HD void normal_pair(Real radius, Word word, Real& x, Real& y) {
-  const auto direction = sincos_pi(2 * uniform(word));
-  x = radius * direction.cos;
-  y = radius * direction.sin;
+  const Real t = convert<float>(convert<i32>(word >> 9 & 0x3fffff)) * 0x1p-22f + (0x1p-23f - 0.5f);
+  const Real square = t * t, reach = convert<i32>(word) < 0 ? -radius : radius;
+  x = reach * t * polynomial(square, -3.14159258, 5.16770688, -2.55003138, 0.598045172, -0.0772201242);
+  y = reach * polynomial(square, 0.999999953, -4.93479286, 4.05841191, -1.33188014, 0.219696764);
 }
 
 // Four standard normals from each of `count` draws. The two loops keep chains of dependent
