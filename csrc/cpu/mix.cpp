@@ -73,22 +73,38 @@ void mix_range(const MixArgs<T> args, i64 pixel, i64 end) {
   }
 }
 
-// A spectrum's products with several endmembers, which share its loads and hide each other's
+// GCC 12 widens a vector of floats in halves, with four instructions for one.
+template <class V, class Input>
+HD V load_as(const Input* from) {
+  const auto values = load<Like<Input, V>>(from);
+#ifdef __AVX2__
+  if constexpr (sizeof(V) == sizeof(Simd<double>) && sizeof(values) < sizeof(V))
+    return X86(cvtps_pd)(values);
+#endif
+  return convert<Scalar<V>>(values);
+}
+
+// Some spectra's products with several endmembers, which share their loads and hide each other's
 // latency.
-template <class V, int Count, class T, class Input>
-HD void dot_products(const Input* spectrum, const T* endmembers, T* out, i64 bands, bool own) {
+template <class V, int Rows, int Count, class T, class Input>
+HD void dot_products(const Input* spectra, const T* endmembers, T* out, i64 bands, i64 materials,
+                     bool own) {
   constexpr int lanes = sizeof(V) / sizeof(T);
-  V sums[2][Count] = {};
-  const auto add = [&](V(&to)[Count], i64 band, auto wanted) __attribute__((always_inline)) {
-    const V values = convert<T>(load<Like<Input, V>>(spectrum + band));
+  V sums[2][Rows][Count] = {};
+  const auto add = [&](V(&to)[Rows][Count], i64 band, auto wanted) __attribute__((always_inline)) {
+    V values[Rows];
+    UNROLL for (int r = 0; r < Rows; ++r) values[r] = load_as<V>(spectra + r * bands + band);
     UNROLL for (int m = 0; m < Count; ++m) {
-      const V sum = to[m] + values * load<V>(endmembers + m * bands + band);
-      to[m] = wanted ? sum : to[m];
+      const V endmember = load<V>(endmembers + m * bands + band);
+      UNROLL for (int r = 0; r < Rows; ++r) {
+        const V sum = to[r][m] + values[r] * endmember;
+        to[r][m] = wanted ? sum : to[r][m];
+      }
     }
   };
   i64 band = 0;
   for (; band + 2 * lanes <= bands; band += 2 * lanes) {
-    fetch_ahead(spectrum + band, 2 * lanes);
+    fetch_ahead(spectra + Rows * band + (Rows - 1) * bands, Rows * 2 * lanes);
     if (own) fetch_ahead(endmembers + Count * (bands + band), Count * 2 * lanes);
     add(sums[0], band, true), add(sums[1], band + lanes, true);
   }
@@ -98,22 +114,34 @@ HD void dot_products(const Input* spectrum, const T* endmembers, T* out, i64 ban
     const T taken = lanes - (bands - band);
     if (band < bands) add(sums[1], bands - lanes, lane_numbers<V>() >= taken);
   }
-  UNROLL for (int m = 0; m < Count; ++m) out[m] = sum_lanes(sums[0][m] + sums[1][m]);
+  UNROLL for (int r = 0; r < Rows; ++r) {
+    UNROLL for (int m = 0; m < Count; ++m) out[r * materials + m] =
+        sum_lanes(sums[0][r][m] + sums[1][r][m]);
+  }
 }
 
 template <class V, class T, class Input>
 void mix_transposed_range(const MixArgs<T, Input> args, i64 pixel, i64 end) {
+  constexpr int kTogether = kRegisters / 16;
   const i64 bands = args.bands, materials = args.materials;
-  for (; pixel < end; ++pixel) {
+  const auto rows = [&]<int Rows>(const T* endmembers, i64 stop) __attribute__((always_inline)) {
+    for (; pixel + Rows <= stop; pixel += Rows) {
+      i64 m = 0;
+      const auto take = [&]<int Count>() __attribute__((always_inline)) {
+        for (; m + Count <= materials; m += Count) {
+          dot_products<V, Rows, Count>(args.input + pixel * bands, endmembers + m * bands,
+                                       args.out + pixel * materials + m, bands, materials,
+                                       Rows == 1 && args.group == 1);
+        }
+      };
+      take.template operator()<4>(), take.template operator()<2>(), take.template operator()<1>();
+    }
+  };
+  while (pixel < end) {
     const T* endmembers = endmembers_of(args, pixel);
-    i64 m = 0;
-    const auto take = [&]<int Count>() __attribute__((always_inline)) {
-      for (; m + Count <= materials; m += Count) {
-        dot_products<V, Count>(args.input + pixel * bands, endmembers + m * bands,
-                               args.out + pixel * materials + m, bands, args.group == 1);
-      }
-    };
-    take.template operator()<4>(), take.template operator()<2>(), take.template operator()<1>();
+    const i64 stop = args.group == 1 ? pixel + 1 : lesser(end, round_up(pixel + 1, args.group));
+    if constexpr (kTogether > 1) rows.template operator()<kTogether>(endmembers, stop);
+    rows.template operator()<1>(endmembers, stop);
   }
 }
 
