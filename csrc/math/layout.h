@@ -58,7 +58,7 @@ struct PaintArgs {
   ARGUMENTS(atlas, places, gains, out, count, rows, columns, height, width, kept, top, left)
 };
 
-// The last grid is the first half of grids[passes % 2].
+// The last places are in grids[0, 0].
 void refine_layout(const RefineArgs& args, const Launch& launch);
 void paint_layout(const PaintArgs& args, const Launch& launch);
 
@@ -114,7 +114,8 @@ struct Grid {
   i32 *places, *looks;
 
   HD Grid(const RefineArgs& args, i64 n, int pass)
-      : places(args.grids + (pass % 2 * 2 * args.count + n) * args.rows * args.columns),
+      : places(args.grids +
+               ((pass + args.passes) % 2 * 2 * args.count + n) * args.rows * args.columns),
         looks(places + args.count * args.rows * args.columns) {}
 
   HD void set(const RefineArgs& args, i64 cell, u32 place) const {

@@ -137,7 +137,7 @@ def _refine(
             tallies=None if wanted is None else wanted.new_zeros(passes, *wanted.shape),
             **dict(zip(("unit", "past", "present"), steering, strict=True)),
         )
-    return grids[passes % 2, 0].clone()
+    return grids[0, 0]
 
 
 def _fake_refine(*arguments: Any) -> Tensor:
