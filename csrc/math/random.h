@@ -22,35 +22,58 @@ struct Stream {
 };
 
 // Philox4x32 with 7 rounds, the fewest that pass BigCrush (Salmon, Moraes, Dror and Shaw 2011).
-// Each word is the low half of a Wide, where products land; the high halves mean nothing.
-template <class Wide>
-HD void philox(const Stream& stream, Wide a, Wide b, Wide (&words)[4]) {
+// Each word is the low half of a Wide, where products land; the high halves mean nothing. The first
+// two words of each of the N counters come in. A round waits for the one before, so a CPU is kept
+// busy only by the rounds of several counters side by side.
+template <class Wide, int N>
+HD void philox(const Stream& stream, Wide (&counters)[N][4]) {
   u32 key0 = static_cast<u32>(stream.seed), key1 = static_cast<u32>(stream.seed >> 32);
-  Wide c = splat<Wide>(stream.scene);
-  Wide d = splat<Wide>(stream.scene >> 32 | static_cast<u32>(stream.stage) << 16);
+  UNROLL for (int n = 0; n < N; ++n) {
+    counters[n][2] = splat<Wide>(stream.scene);
+    counters[n][3] = splat<Wide>(stream.scene >> 32 | static_cast<u32>(stream.stage) << 16);
+  }
   UNROLL for (int round = 0; round < 7; ++round) {
-    const Wide first = multiply_low(a, 0xD2511F53u), second = multiply_low(c, 0xCD9E8D57u);
-    a = second >> 32 ^ (b ^ key0), b = second;
-    c = first >> 32 ^ (d ^ key1), d = first;
+    UNROLL for (int n = 0; n < N; ++n) {
+      Wide &a = counters[n][0], &b = counters[n][1], &c = counters[n][2], &d = counters[n][3];
+      const Wide first = multiply_low(a, 0xD2511F53u), second = multiply_low(c, 0xCD9E8D57u);
+      a = second >> 32 ^ (b ^ key0), b = second;
+      c = first >> 32 ^ (d ^ key1), d = first;
+    }
     key0 += 0x9E3779B9u, key1 += 0xBB67AE85u;
   }
-  words[0] = a, words[1] = b, words[2] = c, words[3] = d;
 }
 
 // Four independent words for each (position, draw).
-template <class Word>
-HD void random_words(const Stream& stream, Word position, Word draw, Word (&words)[4]) {
+template <class Word, int N>
+HD void random_words(const Stream& stream, const Word (&positions)[N], Word draw,
+                     Word (&words)[N][4]) {
   if constexpr (Vector<Word>) {
     using Wide = typename VectorOf<u64, sizeof(Word) / sizeof(u64)>::type;
-    Wide even[4], odd[4];
-    philox(stream, (Wide)position, (Wide)draw, even);
-    philox(stream, (Wide)position >> 32, (Wide)draw >> 32, odd);
-    UNROLL for (int i = 0; i < 4; ++i) words[i] = (Word)((even[i] & 0xffffffff) | odd[i] << 32);
+    Wide halves[2 * N][4];
+    UNROLL for (int n = 0; n < 2 * N; ++n) {
+      halves[n][0] = (Wide)positions[n / 2] >> n % 2 * 32, halves[n][1] = (Wide)draw >> n % 2 * 32;
+    }
+    philox(stream, halves);
+    UNROLL for (int n = 0; n < N; ++n) {
+      UNROLL for (int i = 0; i < 4; ++i) {
+        words[n][i] = (Word)((halves[2 * n][i] & 0xffffffff) | halves[2 * n + 1][i] << 32);
+      }
+    }
   } else {
-    u64 wide[4];
-    philox<u64>(stream, position, draw, wide);
-    UNROLL for (int i = 0; i < 4; ++i) words[i] = static_cast<u32>(wide[i]);
+    u64 wide[N][4];
+    UNROLL for (int n = 0; n < N; ++n) wide[n][0] = positions[n], wide[n][1] = draw;
+    philox(stream, wide);
+    UNROLL for (int n = 0; n < N; ++n) {
+      UNROLL for (int i = 0; i < 4; ++i) words[n][i] = static_cast<u32>(wide[n][i]);
+    }
   }
+}
+
+template <class Word>
+HD void random_words(const Stream& stream, Word position, Word draw, Word (&words)[4]) {
+  Word one[1][4];
+  random_words(stream, {position}, draw, one);
+  UNROLL for (int i = 0; i < 4; ++i) words[i] = one[0][i];
 }
 
 // In (0, 1): the middle of one of 2^23 equal cells, which float holds exactly.
@@ -115,7 +138,8 @@ template <class Word, class Real>
 HD void normal_pair(Real radius, Word word, Real& x, Real& y) {
   const Real t = convert<float>(convert<i32>(word >> 9 & 0x3fffff)) * 0x1p-22f + (0x1p-23f - 0.5f);
   const Real square = t * t, reach = convert<i32>(word) < 0 ? -radius : radius;
-  x = reach * t * polynomial(square, -3.14159258, 5.16770688, -2.55003138, 0.598045172, -0.0772201242);
+  x = reach * t *
+      polynomial(square, -3.14159258, 5.16770688, -2.55003138, 0.598045172, -0.0772201242);
   y = reach * polynomial(square, 0.999999953, -4.93479286, 4.05841191, -1.33188014, 0.219696764);
 }
 
