@@ -54,7 +54,8 @@ struct Workspace {
 // What `write_pixel` will touch, in an order that the processor cannot foresee.
 HD void fetch_for_writing(const ComponentsArgs& args, i64 pixel) {
   const i64 depth = kComponents - 1 + args.model.materials;
-  UNROLL for (int i = 0; i <= kComponents; i += 16) __builtin_prefetch(args.rows + pixel * depth + i, 0, 2);
+  UNROLL for (int i = 0; i <= kComponents; i += 16)
+      __builtin_prefetch(args.rows + pixel * depth + i, 0, 2);
   __builtin_prefetch(args.codes + pixel * (kCodes + 2), 0, 2);
   __builtin_prefetch(args.gain + pixel, 0, 2);
   if (args.scale) __builtin_prefetch(args.scale + pixel * args.model.materials, 0, 2);
@@ -111,8 +112,8 @@ HD void write_pixel(const ComponentsArgs& args, i64 pixel, int leader, const flo
       code_of(i, size, slot);
 }
 
-[[gnu::noinline]] void write_by_mode(const ComponentsArgs& given, i64 n, const u32* pixels, int count,
-                                     int leader, const float (*records)[kRecord]) {
+[[gnu::noinline]] void write_by_mode(const ComponentsArgs& given, i64 n, const u32* pixels,
+                                     int count, int leader, const float (*records)[kRecord]) {
   const ComponentsArgs args = given;  // which no store can then be taken to change
   int ends[kMostModes + 1] = {};
   std::uint16_t order[kTile];

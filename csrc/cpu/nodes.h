@@ -50,7 +50,8 @@ class NodeTable {
     asm("" : "+m"(places));  // or each would be taken from its register, which is slower
     UNROLL for (int c = 0; c < 3; ++c) {
       V packs[4];
-      UNROLL for (int i = 0; i < 4; ++i) packs[i] = load_packs<V>(normals_, places[c] + i * kWide / 4);
+      UNROLL for (int i = 0; i < 4; ++i) packs[i] =
+          load_packs<V>(normals_, places[c] + i * kWide / 4);
       const V low[2] = {alternate<0>(packs[0], packs[1]), alternate<0>(packs[2], packs[3])};
       const V high[2] = {alternate<1>(packs[0], packs[1]), alternate<1>(packs[2], packs[3])};
       normals[c][0] = alternate<0>(low[0], low[1]), normals[c][1] = alternate<0>(high[0], high[1]);
@@ -86,7 +87,8 @@ class NodeTable {
   // Not inlined, so that a node is the same whether it is kept or not.
   [[gnu::noinline]] void draw(const Word (&codes)[kTogether], V (&normals)[kTogether][4]) const {
     Word words[kTogether][4];
-    UNROLL for (int i = 0; i < kTogether; ++i) draw_node(seed_, scene_, 0, octave_, codes[i], words[i]);
+    UNROLL for (int i = 0; i < kTogether; ++i)
+        draw_node(seed_, scene_, 0, octave_, codes[i], words[i]);
     normal_quads(words, normals, kTogether);
   }
 

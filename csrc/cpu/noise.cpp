@@ -16,9 +16,11 @@ HD void add_noise_to_quad_rows(const NoiseArgs& args, i64 n, i64 first_pixel, in
   const i64 bands = args.bands, scene = args.scenes[n], pixel = n * args.pixels + first_pixel;
   float* to = args.cube + pixel * bands;
   float gains[kQuad];
-  UNROLL for (int i = 0; i < kQuad; ++i) gains[i] = args.gain && i < rows ? args.gain[pixel + i] : 1;
+  UNROLL for (int i = 0; i < kQuad; ++i) gains[i] =
+      args.gain && i < rows ? args.gain[pixel + i] : 1;
   for (i64 start = 0; start < bands; start += kStretch * kWide) {
-    const i64 count = lesser<i64>(kStretch * kWide, bands - start), vectors = divide_up(count, kWide);
+    const i64 count = lesser<i64>(kStretch * kWide, bands - start),
+              vectors = divide_up(count, kWide);
     // Each stage is one long chain of dependent instructions. In loops of their own, they are
     // short enough for the processor to overlap several.
     Word words[kStretch][4];

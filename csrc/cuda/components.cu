@@ -45,12 +45,14 @@ KERNEL_SHARING(2) components_kernel(const __grid_constant__ ComponentsArgs args)
       const auto slot = [&](int i) { return slots[i][base + at]; };
       const auto whiten = [&](i64 mode, float (&z)[kContext]) {
         const int j = lane % kContext;
-        const float own = within(
-            whitened(args.model, mode, j, slot, [=](const float* row) { return row[j]; }), kFarthest);
+        const float own =
+            within(whitened(args.model, mode, j, slot, [=](const float* row) { return row[j]; }),
+                   kFarthest);
         UNROLL for (int i = 0; i < kContext; ++i) z[i] = __shfl_xor_sync(~0u, own, i ^ j);
       };
       const float found = components_of<float>(
-          args, pixel, leaders[base + at], [=](const float* from) { return from[lane]; }, slot, whiten);
+          args, pixel, leaders[base + at], [=](const float* from) { return from[lane]; }, slot,
+          whiten);
       const float change = sum_over_threads(found * args.model.brightness[lane], kWarp);
       const float size = size_of(args, pixel, slot(kSizeSlot), change);
       float* row = args.rows + pixel * (kComponents - 1 + materials);

@@ -235,8 +235,8 @@ HD void draw_pixels(const ComponentsArgs& args, i64 n, Word pixel, int leader, S
   Real leading[kCodes];
   random_words(stream, pixel, splat<Word>(1), words[0]);
   normal_quad(words[0], leading);
-  add_lattices(args, stream.scene, controls.texture, kLattices - 1, kLattices, pixel, share,
-               nodes, leading);
+  add_lattices(args, stream.scene, controls.texture, kLattices - 1, kLattices, pixel, share, nodes,
+               leading);
   choose_mode(model, leader, context, 0.5f * rank_of_normal(leading[3]) + 0.5f, slot);
   UNROLL for (int i = 0; i < kContext; ++i) slot(i) = context[i];
   for (int first = 0; first < kTail; first += 8) {
@@ -270,8 +270,7 @@ HD Part components_of(const ComponentsArgs& args, i64 pixel, int leader, Load pa
     if (model.materials > kFewMaterials && weight == 0) continue;
     const float* loading = model.loadings + m * (1 + kCodes) * kComponents;
     Part own = part(loading);
-    UNROLL for (int i = 0; i < kCodes; ++i) own +=
-        slot(i) * part(loading + (1 + i) * kComponents);
+    UNROLL for (int i = 0; i < kCodes; ++i) own += slot(i) * part(loading + (1 + i) * kComponents);
     sum += weight * own;
   }
   const float blend = slot(kBlendSlot);
@@ -284,7 +283,8 @@ HD Part components_of(const ComponentsArgs& args, i64 pixel, int leader, Load pa
     UNROLL for (int i = 0; i < kTail; ++i) {
       parts[i % 2] += slot(kTailSlot + i) * part(map + (1 + kContext + i) * kComponents);
     }
-    UNROLL for (int j = 0; j < kContext; ++j) parts[j % 2] += z[j] * part(map + (1 + j) * kComponents);
+    UNROLL for (int j = 0; j < kContext; ++j) parts[j % 2] +=
+        z[j] * part(map + (1 + j) * kComponents);
     parts[0] += parts[1];
     sum += (other ? blend : 1 - blend) * parts[0];
   }
