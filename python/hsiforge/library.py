@@ -11,7 +11,7 @@ import numpy as np
 from hsiforge.core.arrays import ArrayLike, Floats, Values
 from hsiforge.sensor.bands import covered, nearest_gap, responses
 
-__all__ = ["Library", "usgs"]
+__all__ = ["Library", "usgs", "usgs1995"]
 
 USUAL_BANDS = np.arange(400.0, 2441.0, 10.0)  # nm
 _SAME = 0.06  # nm; lists of one sensor's bands are often rounded to a tenth
@@ -135,10 +135,32 @@ class Library:
         return replace(self, spectra=spectra, wavelengths=np.asarray(centres).astype(np.float64))
 
 
-@cache
 def usgs() -> Library:
-    """Measured reflectances from the USGS Spectral Library Version 7, every 2 nm."""
-    with np.load(Path(__file__).parent / "data" / "usgs.npz") as file:
+    """Measured reflectances from the USGS Spectral Library, every 2 nm, under short names.
+
+    Their groups are "vegetation", "snow", "water", "mineral" and "igneous". The last are rock-forming
+    minerals from `usgs1995`, and so resolve only about 10 nm.
+    """
+    return _bundled("usgs")
+
+
+def usgs1995() -> Library:
+    """The USGS library of 1995 on AVIRIS's 224 bands: 498 reflectances, nearly all of minerals.
+
+    Each one's group is its mineral in lower case, such as "olivine".
+    """
+    return _bundled("usgs1995")
+
+
+def usual_draws() -> Library:
+    """Those of `usgs` that serve where none is named: all but the coarser igneous ones."""
+    whole = usgs()
+    return whole.select([row for row, group in enumerate(whole.groups) if group != "igneous"])
+
+
+@cache
+def _bundled(name: str) -> Library:
+    with np.load(Path(__file__).parent / "data" / f"{name}.npz") as file:
         spectra, wavelengths = (file[key].astype(np.float64) for key in ("spectra", "wavelengths"))
         spectra.flags.writeable = wavelengths.flags.writeable = False
         return Library(

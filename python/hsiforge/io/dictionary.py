@@ -9,7 +9,7 @@ from torch import Tensor
 from hsiforge.core.scene import Scene
 from hsiforge.core.storage import PathLike
 from hsiforge.io.libraries import read_library
-from hsiforge.library import Library, usgs
+from hsiforge.library import Library, usual_draws
 
 Dictionary: TypeAlias = Library | Literal["usgs"]
 
@@ -30,7 +30,7 @@ def on_bands(given: Dictionary, wavelengths: Tensor | None) -> Library:
         return given.for_cube(centres)
     if centres is None:
         raise ValueError("the scene has no wavelengths to resample the USGS library to")
-    library = usgs().resampled(centres)
+    library = usual_draws().resampled(centres)
     if not (whole := np.flatnonzero(np.isfinite(library.spectra).all(1)).tolist()):
         raise ValueError(
             f"no spectrum of the USGS library covers {centres.min():g} to {centres.max():g} nm"

@@ -4,6 +4,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from hsiforge.core.transfers import resident
 from hsiforge.ops import draw
 
 MAX_SPECTRA = 10_000
@@ -37,11 +38,11 @@ class Apart:
     def rows(self, ranks: Tensor, least: Tensor) -> Tensor:
         """[N, count] from a uniform draw for each spectrum [N, K] and the angles [N, 1]."""
         rows, found = self._taken(ranks, least)
-        spare = self._spare.to(ranks.device)[draw.below(ranks[:, 0], len(self._spare))]
+        spare = resident(self._spare, ranks.device)[draw.below(ranks[:, 0], len(self._spare))]
         return rows.where(found[:, None], spare)
 
     def _taken(self, ranks: Tensor, least: Tensor) -> tuple[Tensor, Tensor]:
-        angles, rows = self._angles.to(ranks.device), []
+        angles, rows = resident(self._angles, ranks.device), []
         for _ in range(self._count):
             lowest, row = ranks.min(1)
             rows.append(row)

@@ -53,6 +53,7 @@ class Bundles(Measured):
     truth: str | None = None
     """A file with that real scene's abundances."""
     _sizes: Tensor  # of the bundles, which lie end to end in the spectra
+    _firsts: Tensor
     _means: Tensor
 
     @model_validator(mode="after")
@@ -66,14 +67,16 @@ class Bundles(Measured):
         stored = self.load(plan, "bundles", self._bundles, self.members, self.truth)
         plan.names, sizes = tuple(stored["materials"].tolist()), stored["sizes"]
         parts = np.split(stored["spectra"], sizes.cumsum()[:-1])
-        self._sizes = torch.tensor(sizes)
+        self._sizes, self._firsts = torch.tensor(sizes), torch.tensor(sizes.cumsum() - sizes)
         self._means = torch.tensor(np.array([part.mean(0, np.float64) for part in parts])).float()
 
+    def candidates(self, material: int) -> Tensor:
+        return self._means[material, None]
+
     def run(self, batch: Batch) -> Outputs:
-        spectra, sizes, means = (
-            t.to(batch.device) for t in (self._spectra, self._sizes, self._means)
-        )
-        rows = draw.below(batch.uniform_map(batch.materials), sizes) + (sizes.cumsum(0) - sizes)
+        kept = self._spectra, self._sizes, self._firsts, self._means
+        spectra, sizes, firsts, means = map(batch.constant, kept)
+        rows = draw.below(batch.uniform_map(batch.materials), sizes) + firsts
         members: PixelEndmembers = Members(spectra, rows)
         endmembers = means.repeat(len(batch), 1, 1)
         if (factors := self.rescaling(batch)) is not None:

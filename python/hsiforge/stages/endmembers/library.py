@@ -4,10 +4,11 @@ from typing import Literal, Self
 
 import numpy as np
 from pydantic import model_validator
+from torch import Tensor
 
 from hsiforge.core import checks
 from hsiforge.core.scene import default_names
-from hsiforge.library import Library
+from hsiforge.library import Library, usual_draws
 from hsiforge.ops import draw
 from hsiforge.stages.batch import Batch
 from hsiforge.stages.endmembers.apart import Apart
@@ -26,11 +27,11 @@ class FromLibrary(Measured):
 
     names: list[str] | None = setting(None, min_length=1)
     """Spectra by name; `hsiforge info --library` lists them."""
-    group: Literal["mineral", "vegetation", "water", "snow"] | None = None
+    group: Literal["mineral", "vegetation", "water", "snow", "igneous"] | None = None
     """Draw only from this group."""
     count: int | None = setting(None, ge=1, le=checks.MAX_MATERIALS)
     """Draw this many for each scene: from `names`, from `group`, or from all that cover the
-    bands."""
+    bands, the igneous ones aside."""
     min_angle: float | None = setting(None, ge=0, le=90)
     """The least spectral angle between those drawn, in degrees."""
     _apart: Apart
@@ -60,8 +61,11 @@ class FromLibrary(Measured):
         if self.min_angle is not None:
             self._apart = Apart(self._spectra, self.count, plan.ends("min_angle")[1])
 
+    def candidates(self, material: int) -> Tensor:
+        return self._spectra if self.count else self._spectra[material, None]
+
     def run(self, batch: Batch) -> Outputs:
-        spectra, rows = self._spectra.to(batch.device), None
+        spectra, rows = batch.constant(self._spectra), None
         keys = batch.scenes, batch.seed, draw.Stream.LIBRARY
         if self.count is not None and self.min_angle is not None:
             rows = self._apart.rows(
@@ -80,6 +84,8 @@ class FromLibrary(Measured):
             return self.on_bands(whole.select(whole.rows(self.names)), bands).complete()
         if self.count is None:
             return self.on_bands(whole, bands).complete()
+        if self.path is None and self.group is None:
+            whole = usual_draws()
         whole = self.on_bands(whole, bands, drawn=True)
         covering = np.flatnonzero(np.isfinite(whole.spectra).all(1)).tolist()
         return whole.select(

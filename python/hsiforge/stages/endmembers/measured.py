@@ -53,6 +53,10 @@ class Measured(Stage):
             plan.write("scale")
         return stored
 
+    def candidates(self, material: int) -> Tensor:
+        """The spectra [K, B] that can be its endmember, at their brightest."""
+        raise NotImplementedError
+
     def survey(self, batch: Batch) -> Tensor | None:
         """The extended linear model's factors [N, H, W, R]."""
         if self.scaling is None or not {"scale", VARIABILITY.name}.intersection(batch.wanted):

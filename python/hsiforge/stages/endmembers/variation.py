@@ -37,9 +37,9 @@ class _Variation(Stage):
 
     def errors(self, batch: Batch, count: int, parts: int = 1) -> Tensor:
         """Uniform fields, of which that many together have the stated power."""
-        spreads = [math.sqrt(3 / parts) * 10 ** (-db / 20) for db in batch.numbers(self.db)]
+        spreads = batch.table(lambda db: math.sqrt(3 / parts) * 10 ** (-db / 20), self.db)
         fields = uniform_fields(batch, draw.Stream.VARIATION, count, self.length)
-        return fields.mul_(batch.tensor(spreads).view(-1, 1, 1, 1))
+        return fields.mul_(spreads.view(-1, 1, 1, 1))
 
 
 class Scaling(_Variation):
@@ -94,7 +94,7 @@ class Smooth(_Variation):
         )
 
     def run(self, batch: Batch) -> Outputs:
-        waves, amounts = self._waves.to(batch.device), batch.surveyed[:, batch.span]
+        waves, amounts = batch.constant(self._waves), batch.surveyed[:, batch.span]
         return {VARIABILITY.name: Perturbed(batch.pixel_endmembers(), amounts, waves)}
 
 
