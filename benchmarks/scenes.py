@@ -16,7 +16,7 @@ import hsiforge as hf
 from benchmarks.automaton import ITERATIONS, numba_automaton
 from benchmarks.harness import Case, compiled
 from benchmarks.render import authors_render, chunked
-from hsiforge.ops.hapke_terms import PARAMETERS
+from hsiforge.ops.hapke_terms import ANGLES
 from hsiforge.recipe import preset_names
 from reference import hapke
 
@@ -41,7 +41,11 @@ def peer_scene(recipe, work):
         )
         return lambda: chunked(render, peer_abundances(recipe), recipe.bands)
     table = torch.stack(
-        [torch.tensor(mixing[name]).float().expand(3) for name in PARAMETERS[3:]], 1
+        [
+            torch.tensor(mixing[name]).float().expand(3)
+            for name in ("b", "c", "h", "b0", "roughness")
+        ],
+        1,
     )
     terms = compiled(hapke.terms)
     mixed = compiled(
@@ -51,7 +55,7 @@ def peer_scene(recipe, work):
     def scene():
         maps, angles = (
             peer_abundances(recipe),
-            list(recipe.arrays([0], fields=PARAMETERS[:3]).values()),
+            list(recipe.arrays([0], fields=ANGLES).values()),
         )
         return mixed(
             maps, example.albedos, *terms(*(a[0] for a in angles[:3]), *(maps @ table).unbind(-1))

@@ -1,4 +1,4 @@
-"""Hapke's model as docs/hapke.md writes it."""
+"""Hapke's model as docs/hapke-model.md writes it."""
 
 import math
 
@@ -7,15 +7,29 @@ import torch
 
 def terms(incidence, emergence, azimuth, b, c, h, b0, roughness):
     """K, (1 + B) P, x and y, from tensors; each gains a last axis for the bands."""
+    k, cos_g, tan_half_g, x, y = geometry_terms(incidence, emergence, azimuth, roughness)
+    return [
+        k,
+        single_scattering(cos_g, tan_half_g, *(each[..., None] for each in (b, c, h, b0))),
+        x,
+        y,
+    ]
+
+
+def single_scattering(cos_g, tan_half_g, b, c, h, b0):
+    """(1 + B) P"""
+    backward, forward = 1 - 2 * b * cos_g + b**2, 1 + 2 * b * cos_g + b**2
+    phase = (1 - b**2) * (c / (backward * backward.sqrt()) + (1 - c) / (forward * forward.sqrt()))
+    return (1 + torch.where(h > 0, b0 * h / (h + tan_half_g), 0)) * phase
+
+
+def geometry_terms(incidence, emergence, azimuth, roughness):
+    """K, cos g, tan(g / 2), x and y."""
     i, e, t = incidence.deg2rad(), emergence.deg2rad(), roughness.deg2rad().tan()
     psi = (180 - (azimuth % 360 - 180).abs()).deg2rad()
     q = (psi / 2).sin() ** 2
     sin2_half_g = ((i - e) / 2).sin() ** 2 + q * i.sin() * e.sin()
     cos_g, tan_half_g = 1 - 2 * sin2_half_g, (sin2_half_g / (1 - sin2_half_g)).sqrt()
-    phase = (1 - b**2) * (
-        c / (1 - 2 * b * cos_g + b**2) ** 1.5 + (1 - c) / (1 + 2 * b * cos_g + b**2) ** 1.5
-    )
-    opposition = torch.where(h > 0, b0 * h / (h + tan_half_g), 0)
 
     chi, f = 1 / (1 + math.pi * t**2).sqrt(), torch.exp(-2 * (psi / 2).tan().abs())
 
@@ -34,7 +48,7 @@ def terms(incidence, emergence, azimuth, b, c, h, b0, roughness):
     m_l = chi * (large.cos() + t * large.sin() * (e2(large) - q * e2(small)) / d)
     x, y = torch.where(i <= e, m_s, m_l), torch.where(i <= e, m_l, m_s)
     shadowing = y * chi * i.cos() / (eta(i) * eta(e) * (1 - f + f * chi * small.cos() / eta(small)))
-    found = shadowing * x / (4 * i.cos() * (x + y)), (1 + opposition) * phase, x, y
+    found = shadowing * x / (4 * i.cos() * (x + y)), cos_g, tan_half_g, x, y
     return [term[..., None] for term in found]
 
 

@@ -33,7 +33,7 @@ INTERNAL = {
     "Evaluation": "add comparison",
     "Field": "has_rows has_spectra stored",
     "Generator": "layout learned_layout learned_noise noise rendered scale spectra",
-    "Plan": "on_sensor_bands read_pixel_endmembers settle",
+    "Plan": "on_sensor_bands ranges read_pixel_endmembers settle writer",
     "Recipe": "chosen named sources",
     "Scene": "named_from of",
     "SceneFile": "chosen cube format scale stated survey truth",

@@ -30,8 +30,10 @@ DEVICE Piece<T> piece_at(const HapkeArgs<T>& args, i64 item) {
 }
 
 template <class T>
-DEVICE T invert(const Inverse<T>& inverse, T reflectance, bool clip) {
-  Root<T> root = inverse.start(reflectance, clip);
+DEVICE T invert(const Inverse<T>& inverse, T k, T a, T reflectance, bool clip) {
+  const auto guide = inverse.guide(a);
+  const T target = inverse.target(reflectance * (1 / k), guide.highest, clip);
+  Root<T> root{target, a, inverse.start(guide, target), 0};
   UNROLL for (int step = 0; step < kFewestNewtonSteps; ++step) inverse.advance(root, true);
   for (int step = kFewestNewtonSteps; step < kMostNewtonSteps && root.moving(); ++step)
     inverse.advance(root, false);
@@ -46,10 +48,30 @@ KERNEL convert_kernel(HapkeArgs<T> args, Teams teams) {
     for (int i = teams.member() * N; i < piece.size; i += teams.size() * N) {
       Pack<T, N> pack = load_pack<N>(args.values + piece.first + i);
       UNROLL for (int j = 0; j < N; ++j) {
-        pack[j] =
-            Inverting ? invert(inverse, pack[j], args.clip) : piece.surface.reflectance(pack[j]);
+        pack[j] = Inverting ? invert(inverse, piece.surface.k, piece.surface.a, pack[j], args.clip)
+                            : piece.surface.reflectance(pack[j]);
       }
       store_pack(args.out + piece.first + i, pack);
+    }
+  }
+}
+
+template <class T, bool Inverting>
+KERNEL by_band_kernel(HapkeBandArgs<T> args, Teams teams) {
+  const HapkeArgs<T>& base = args.base;
+  const i64 repeats = base.inner / args.bands, rows = base.outer * base.count * repeats;
+  for (i64 row = teams.first_row(); row < rows; row += teams.row_step()) {
+    const i64 term = rows == base.count ? row : row / repeats % base.count;
+    const Surface<T> surface = surface_at(base.terms, base.count, base.year, term);
+    const PhaseAngle<T> g(surface.a);
+    const Inverse<T> inverse(surface);
+    for (i64 band = teams.member(); band < args.bands; band += teams.size()) {
+      const auto grains = grains_of<T>(args, [band](const T* values) { return values[band]; });
+      const T k = args.coherent ? surface.k * grains.coherence(g) : surface.k;
+      const T a = grains.excess(g, args.phase);
+      const T value = base.values[row * args.bands + band];
+      base.out[row * args.bands + band] =
+          Inverting ? invert(inverse, k, a, value, base.clip) : surface.reflectance(value, k, a);
     }
   }
 }
@@ -123,6 +145,14 @@ void hapke_albedo(const HapkeArgs<T>& args, const Launch& launch) {
 }
 
 template <class T>
+void hapke_by_band(const HapkeBandArgs<T>& args, const Launch& launch) {
+  const Teams teams(divide_up(args.bands, 4));
+  const i64 rows = args.base.outer * args.base.count * (args.base.inner / args.bands);
+  launch_blocks(launch, teams.blocks(rows),
+                args.inverse ? by_band_kernel<T, true> : by_band_kernel<T, false>, args, teams);
+}
+
+template <class T>
 void hapke_gradient(const HapkeGradientArgs<T>& args, const Launch& launch) {
   const Teams teams(args.base.inner);
   launch_blocks(launch, teams.blocks(piece_count(args.base)), gradient_kernel<T>, args, teams);
@@ -139,6 +169,7 @@ void hapke_mix(const HapkeMixArgs<T>& args, const Launch& launch) {
 
 INSTANTIATE(hapke_reflectance, HapkeArgs);
 INSTANTIATE(hapke_albedo, HapkeArgs);
+INSTANTIATE(hapke_by_band, HapkeBandArgs);
 INSTANTIATE(hapke_gradient, HapkeGradientArgs);
 INSTANTIATE(hapke_mix, HapkeMixArgs);
 

@@ -20,6 +20,16 @@ struct HapkeArgs {
   ARGUMENTS(values, terms, out, outer, count, inner, year, clip)
 };
 
+// For grains that differ by band. The terms are those of kGrainsLater.
+template <class T>
+struct HapkeBandArgs {
+  HapkeArgs<T> base;  // `inner` is a multiple of `bands`
+  const T* grains;    // [kGrainParameters, bands]
+  i64 bands, phase, inverse;
+  i64 coherent;  // without it, Bc0 counts as 0
+  ARGUMENTS(base, grains, bands, phase, inverse, coherent)
+};
+
 template <class T>
 struct HapkeGradientArgs {
   HapkeArgs<T> base;  // its values are albedos, and its `out` the gradient in the op's input
@@ -42,6 +52,8 @@ template <class T>
 void hapke_reflectance(const HapkeArgs<T>& args, const Launch& launch);
 template <class T>
 void hapke_albedo(const HapkeArgs<T>& args, const Launch& launch);
+template <class T>
+void hapke_by_band(const HapkeBandArgs<T>& args, const Launch& launch);
 template <class T>
 void hapke_gradient(const HapkeGradientArgs<T>& args, const Launch& launch);
 template <class T>
@@ -80,14 +92,23 @@ struct Surface {
     return {1 - s * d, 1 + x_rate * d, 1 + y_rate * d, x_rate + qx * d, y_rate + qy * d};
   }
 
-  // A + H(x) H(y)
-  HD Real bracket(Real d) const {
+  // H(x) H(y). `Simple` promises the H of 1981, in which s and q are 0.
+  template <bool Simple = false>
+  HD Real product(Real d) const {
+    if constexpr (Simple) return 1 / ((1 - px * d) * (1 - py * d));
     const Parts h = parts(d);
-    return a + h.top * h.top / (h.x * h.y);
+    return h.top * h.top / (h.x * h.y);
   }
 
+  // With another K and A, such as a band's own.
+  template <bool Simple = false>
+  HD Real reflectance(Real w, Real own_k, Real own_a) const {
+    return w >= 0 ? own_k * w * (own_a + product<Simple>(1 - sqrt(1 - w))) : splat<Real>(NAN);
+  }
+
+  template <bool Simple = false>
   HD Real reflectance(Real w) const {
-    return w >= 0 ? k * w * bracket(1 - sqrt(1 - w)) : splat<Real>(NAN);
+    return reflectance<Simple>(w, k, a);
   }
 
   // R / K and its derivative in d, both times `scale`, which spares a division.
@@ -112,14 +133,23 @@ struct Surface {
     const Real own = upstream * (inverse ? run / rise : rise / run),
                weight = inverse ? -own : upstream;
     const Parts h = parts(d);
-    const Real product = h.top * h.top / (h.x * h.y), in_a = weight * k * w;
-    const Real in_px = in_a * product * d / h.x, in_py = in_a * product * d / h.y;
+    const Real both = product(d), in_a = weight * k * w;
+    const Real in_px = in_a * both * d / h.x, in_py = in_a * both * d / h.y;
     const Real parts[kTerms] = {
-        weight * w * (a + product), in_a, in_px, -in_px * d, in_py, -in_py * d};
+        weight * w * (a + both), in_a, in_px, -in_px * d, in_py, -in_py * d};
     UNROLL for (int t = 0; t < kTerms; ++t) sums[t] += upstream != 0 ? parts[t] : Real{};
     return upstream != 0 ? own : Real{};
   }
 };
+
+// One band's, or one vector of bands': read(row) gives its value in a row [bands].
+template <class Real, class T, class Read>
+HD Grains<Real> grains_of(const HapkeBandArgs<T>& args, Read read) {
+  Real given[kGrainParameters];
+  UNROLL for (int p = 0; p < kGrainParameters; ++p) given[p] = read(args.grains + p * args.bands);
+  given[kB] = possible_grains(given, args.phase) ? given[kB] : splat<Real>(NAN);
+  return {given, args.phase};
+}
 
 constexpr int kFewestNewtonSteps = 2, kMostNewtonSteps = 50;
 
@@ -127,80 +157,101 @@ constexpr int kFewestNewtonSteps = 2, kMostNewtonSteps = 50;
 template <class Real>
 struct Root {
   Real target;  // R / K; NaN where there is no solution
-  Real d;
+  Real a, d;
   Real step;  // the size of the last one
 
   // The error left after a step is about its square.
   static constexpr Scalar<Real> kSettled = sizeof(Scalar<Real>) == 4 ? 5e-4 : 1e-8;
 
   HD auto moving() const { return step > kSettled; }
-  HD Real albedo() const {
-    return step <= kSettled ? lesser(splat<Real>(1), d * (2 - d)) : splat<Real>(NAN);
-  }
+  HD Real settled_albedo() const { return lesser(splat<Real>(1), d * (2 - d)); }
+  HD Real albedo() const { return step <= kSettled ? settled_albedo() : splat<Real>(NAN); }
 };
 
 // Newton's method in d, on the model with its denominator cleared: a polynomial of degree 6, or of
-// 4 for the H of 1981, which `Degree` may promise. It starts from the exact root of a model whose
-// 1 / bracket is the parabola through d = 0, 1/2 and 1, which for isotropic scattering and that H
-// is the model itself.
-template <class Real, int Degree = 6>
+// 4 if it is `Simple`. It starts from the root of a model whose 1 / (A + H(x) H(y)) is the parabola
+// through d = 0, 1/2 and 1, which for isotropic scattering and the H of 1981 is the model itself.
+template <class Real, bool Simple = false>
 struct Inverse {
-  Real inverse_k, highest, constant, linear, square;
-  Real above[Degree + 1], below[Degree - 1];  // the coefficients of R / K = above(d) / below(d)
+  static constexpr int kDegree = Simple ? 2 : 4;
+  Real s, middle, end;      // H(x) H(y) at d = 1/2 and 1
+  Real below[kDegree + 1];  // the coefficients of its denominator
 
-  HD explicit Inverse(const Surface<Real>& surface) : inverse_k(1 / surface.k) {
-    const auto& [k, a, px, qx, py, qy, s] = surface;
-    const Real one = splat<Real>(1), top[5] = {one, -2 * s, s * s};
-    const Real bottom[5] = {one, -px - py, px * py + qx + qy, -px * qy - py * qx, qx * qy};
-    above[0] = above[1] = Real{};
-    UNROLL for (int i = 0; i < Degree - 1; ++i) {  // times w = 2 d - d^2
-      const Real bracket = a * bottom[i] + top[i];
-      below[i] = bottom[i], above[i + 1] += 2 * bracket, above[i + 2] = -bracket;
-    }
-    highest = surface.bracket(one);
-    const Real middle = 1 / surface.bracket(splat<Real>(0.5)), end = 1 / highest;
-    constant = 1 / (a + 1);
-    square = 2 * (constant + end) - 4 * middle;
-    linear = (end - constant - square) / 2;
+  HD explicit Inverse(const Surface<Real>& surface)
+      : s(surface.s),
+        middle(surface.template product<Simple>(splat<Real>(0.5))),
+        end(surface.template product<Simple>(splat<Real>(1))) {
+    const Real px = surface.px, qx = surface.qx, py = surface.py, qy = surface.qy;
+    const Real all[5] = {splat<Real>(1), -px - py, px * py + qx + qy, -px * qy - py * qx, qx * qy};
+    UNROLL for (int i = 0; i <= kDegree; ++i) below[i] = all[i];
   }
 
-  HD Root<Real> start(Real reflectance, bool clip) const {
+  // What depends on A, which may differ by band.
+  struct Guide {
+    Real a, highest, constant, linear, square;
+  };
+
+  HD Guide guide(Real a) const {
+    // A phase function can be negative, and the parabola must not be.
+    const auto at = [&](Real product) {
+      return rough_reciprocal(greater(a + product, splat<Real>(1e-3)));
+    };
+    const Real first = at(splat<Real>(1)), last = at(end);
+    const Real square = 2 * (first + last) - 4 * at(middle);
+    return {a, a + end, first, (last - first - square) / 2, square};
+  }
+
+  // The target for R / K, where `highest` is that of w = 1.
+  HD static Real target(Real wanted, Real highest, bool clip) {
     // Rounding in the terms must not put the reflectance of w = 1 out of reach.
     constexpr Scalar<Real> slack = sizeof(Scalar<Real>) == 4 ? 1 + 1e-5 : 1 + 1e-12;
-    const Real wanted = reflectance * inverse_k;
-    Real u = clamp(wanted, Real{}, highest);
-    if (!clip) u = (wanted >= 0) & (wanted <= highest * slack) ? u : splat<Real>(NAN);
-    const Real half_b = 1 - u * linear, c = u * constant;
-    const Real root = sqrt(greater(half_b * half_b - (1 + u * square) * c, Real{}));
-    return {u, clamp(c / (half_b + root), Real{}, splat<Real>(1)), splat<Real>(1)};
+    const Real u = clamp(wanted, Real{}, highest);
+    return clip ? u : (wanted >= 0) & (wanted <= highest * slack) ? u : splat<Real>(NAN);
+  }
+
+  HD static Real start(const Guide& guide, Real u) {
+    const Real half_b = 1 - u * guide.linear, c = u * guide.constant;
+    const Real root = rough_sqrt(half_b * half_b - (1 + u * guide.square) * c);
+    return clamp(c * rough_reciprocal(half_b + root), Real{}, splat<Real>(1));
   }
 
   // The first steps, which every value takes, are on the polynomial. The few values that need more
   // take them on the ratio, which is dearer but converges from anywhere; a settled lane then stays,
   // so that a value does not depend on its neighbours in a vector.
   HD void advance(Root<Real>& root, bool first) const {
-    const auto gap = with_slope<Degree>(root.d, [&](int i) {
-      return i == 0 ? -root.target : i < Degree - 1 ? above[i] - root.target * below[i] : above[i];
-    });
-    const auto bottom = with_slope<Degree - 2>(root.d, [&](int i) { return below[i]; });
-    const Real step =
-        first ? gap.value / gap.slope
-              : gap.value * bottom.value / (gap.slope * bottom.value - gap.value * bottom.slope);
-    const Real d = clamp(root.d - step, Real{}, splat<Real>(1));
+    const Real from = root.d, w = from * (2 - from), top = Simple ? splat<Real>(1) : 1 - s * from;
+    const Dual<Real> bottom = denominator(from);
+    const Real above = root.a * bottom.value + top * top;
+    const Real gap = w * above - root.target * bottom.value;
+    Real slope = (2 - 2 * from) * above + (w * root.a - root.target) * bottom.slope;
+    if constexpr (!Simple) slope -= 2 * s * top * w;
+    if (first) {
+      const Real step = gap * rough_reciprocal(slope);
+      root.d = clamp(from - step, Real{}, splat<Real>(1)), root.step = fabs(step);
+      return;
+    }
+    // The model falls only where it is negative, and the root then lies above.
+    const Real rise = slope * bottom.value - gap * bottom.slope;
+    const Real aim = rise <= 0 ? splat<Real>(1) : from - gap * bottom.value / rise;
+    const Real d = clamp(aim, Real{}, splat<Real>(1));
     const auto moving = root.moving();
     // Near d = 1 the model can be so flat that rounding keeps d moving, though the albedo is still.
-    const Real size = fabs(d - root.d) * lesser(splat<Real>(1), 50 * (2 - d - root.d));
-    root.d = first ? d : moving ? d : root.d;
-    root.step = first ? fabs(step) : moving ? size : root.step;
+    const Real size = fabs(d - from) * lesser(splat<Real>(1), 50 * (2 - d - from));
+    root.d = moving ? d : from, root.step = moving ? size : root.step;
   }
 
-  template <int Top, class Coefficient>
-  HD static Dual<Real> with_slope(Real d, Coefficient coefficient) {
-    Real value = coefficient(Top) * d + coefficient(Top - 1), slope = coefficient(Top);
-    UNROLL for (int i = Top - 2; i >= 0; --i) slope = slope * d + value,
-                                              value = value * d + coefficient(i);
+  HD Dual<Real> denominator(Real d) const {
+    Real value = below[kDegree] * d + below[kDegree - 1], slope = below[kDegree];
+    UNROLL for (int i = kDegree - 2; i >= 0; --i) slope = slope * d + value,
+                                                  value = value * d + below[i];
     return {value, slope};
   }
 };
+
+// Calls body.operator()<Simple>().
+template <class Body>
+void with_h_function(i64 year, Body body) {
+  year == 1981 ? body.template operator()<true>() : body.template operator()<false>();
+}
 
 }  // namespace hsiforge::BACKEND

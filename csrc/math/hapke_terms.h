@@ -1,20 +1,31 @@
 // What Hapke's model takes from geometry and photometry, none of which depends on the albedo w:
 //
-//   R = K w [A + H(x) H(y)]      A = (1 + B) P - 1      K = S x / (4 cos i (x + y))
+//   R = K w [A + H(x / k) H(y / k)]
+//   A = (1 + B) P - 1      K = k (1 + Bc0 Bc) S x / (4 cos i (x + y))
 //
-// docs/hapke.md states the model in full. With d = 1 - sqrt(1 - w), all three H functions are
+// docs/hapke-model.md states the model in full. With d = 1 - sqrt(1 - w), all three H functions are
 //
 //   H(u) = (1 - s d) / (1 - p d + q d^2)
 //
 // where p and q depend on u, and s is 1/2 for that of 1993 and else 0.
 #pragma once
 
-#include "math/dual.h"
+#include "math/hapke_grains.h"
 
 namespace hsiforge::BACKEND {
 
-enum Parameter { kIncidence, kEmergence, kAzimuth, kB, kC, kH, kB0, kRoughness, kParameters };
+// The grains' parameters follow these.
+enum Parameter { kIncidence, kEmergence, kAzimuth, kRoughness, kPorosity, kGrains };
+constexpr int kAngles = kRoughness, kParameters = int{kGrains} + kGrainParameters;
 enum Term { kK, kA, kPx, kQx, kPy, kQy, kTerms };
+
+// In place of a phase function, for grains that differ by band: the term A is then sin^2(g / 2).
+constexpr i64 kGrainsLater = -1;
+
+struct Variant {
+  i64 year, phase, radiance;
+  ARGUMENTS(year, phase, radiance)
+};
 
 template <class T>
 struct HapkeTermsArgs {
@@ -22,13 +33,30 @@ struct HapkeTermsArgs {
   const T* upstream;           // [kTerms, count]; null for the terms themselves
   const T* maps[kParameters];  // each [count], or null for its constant
   double constants[kParameters];
-  i64 count, year, radiance;
+  i64 count;
+  Variant variant;
   i64 direction;  // the parameter of the gradient
-  ARGUMENTS(out, maybe(upstream), maybe(maps), constants, count, year, radiance, direction)
+  ARGUMENTS(out, maybe(upstream), maybe(maps), constants, count, variant, direction)
+};
+
+// For mixtures, whose photometry is the mean of their materials'. Unlit pixels' terms are 0.
+template <class T>
+struct HapkeMixedTermsArgs {
+  T* out;                    // [kTerms, scenes, pixels]
+  const T* shares;           // [scenes, pixels, materials]
+  const T* table;            // [kParameters - kAngles, tables, materials]
+  const T* angles[kAngles];  // each [scenes, pixels]
+  const bool* lit;           // likewise
+  i64 scenes, pixels, materials;
+  i64 tables;  // one for each scene, or for all
+  Variant variant;
+  ARGUMENTS(out, shares, table, angles, lit, scenes, pixels, materials, tables, variant)
 };
 
 template <class T>
 void hapke_terms(const HapkeTermsArgs<T>& args, const Launch& launch);
+template <class T>
+void hapke_mixed_terms(const HapkeMixedTermsArgs<T>& args, const Launch& launch);
 
 // Hapke's (1984) correction for macroscopic roughness.
 template <class Real>
@@ -67,23 +95,6 @@ HD Roughness<Real> roughen(SineCosine<Real> i, SineCosine<Real> e, Real psi, Sin
           y * chi * i.cos / (s.eta * l.eta * (1 - f + f * chi * s.cos / s.eta))};
 }
 
-// The two-lobe Henyey-Greenstein phase function, of s = sin^2(g / 2).
-template <class Real>
-HD Real phase_function(Real s, Real b, Real c) {
-  const auto lobe = [&](Real away) {
-    const Real base = (1 - b) * (1 - b) + 4 * b * away;
-    return base * sqrt(base);
-  };
-  return (1 - b * b) * (c / lobe(s) + (1 - c) / lobe(1 - s));
-}
-
-// The shadow-hiding opposition effect, likewise.
-template <class Real>
-HD Real opposition(Real s, Real h, Real b0) {
-  const Real width = h + sqrt(s / (1 - s));
-  return choose(value_of(width) > 0, b0 * h / width, Real{});
-}
-
 template <class Real>
 HD void h_coefficients(Real u, i64 year, Real& p, Real& q) {
   if (year == 1981) {  // (1 + 2u) / (1 + 2 gamma u)
@@ -100,30 +111,40 @@ HD void h_coefficients(Real u, i64 year, Real& p, Real& q) {
 
 HD float h_numerator(i64 year) { return year == 1993 ? 0.5f : 0; }
 
+// 0, or NaN where the model has no value.
 template <class Real>
-HD auto possible(const Real (&given)[kParameters]) {
-  const auto within = [&](Parameter parameter, Scalar<Real> limit) {
-    return (given[parameter] >= 0) & (given[parameter] < limit);
-  };
-  return within(kIncidence, 90) & within(kEmergence, 90) & (fabs(given[kAzimuth]) < 1e6f) &
-         within(kB, 1) & within(kC, 2) & (given[kC] <= 1) & within(kH, INFINITY) &
-         within(kB0, INFINITY) & within(kRoughness, 90);
+HD Real spoil_of(const Real (&given)[kParameters], i64 phase) {
+  const auto possible = within(given[kIncidence], 0, 90) & within(given[kEmergence], 0, 90) &
+                        (fabs(given[kAzimuth]) < 1e6f) & within(given[kRoughness], 0, 90) &
+                        within(given[kPorosity], 1, INFINITY) &
+                        possible_grains(given + kGrains, phase);
+  return possible ? Real{} : splat<Real>(NAN);
 }
 
+// Without `coherent`, Bc0 must be 0.
 template <class Real>
-HD void terms_of(const Real (&given)[kParameters], i64 year, bool radiance, Real (&terms)[kTerms]) {
+HD void terms_of(const Real (&given)[kParameters], Variant variant, bool coherent,
+                 Real (&terms)[kTerms]) {
   const auto i = sincos_pi(given[kIncidence] / 180), e = sincos_pi(given[kEmergence] / 180);
   const Real psi = fabs(given[kAzimuth] - 360 * rint(given[kAzimuth] / 360)) / 180;
   const auto half = sincos_pi(psi / 2);
   const Real gap = sincos_pi((given[kIncidence] - given[kEmergence]) / 360).sin;
-  const Real s = gap * gap + half.sin * half.sin * i.sin * e.sin;
+  const PhaseAngle<Real> g(gap * gap + half.sin * half.sin * i.sin * e.sin);
   const Roughness<Real> rough = roughen(i, e, psi, half, given[kRoughness]);
-  const Real radiance_factor = rough.shadowing * rough.x / (4 * (rough.x + rough.y));
-  terms[kK] = radiance ? radiance_factor : radiance_factor / i.cos;
-  terms[kA] =
-      (1 + opposition(s, given[kH], given[kB0])) * phase_function(s, given[kB], given[kC]) - 1;
-  h_coefficients(rough.x, year, terms[kPx], terms[kQx]);
-  h_coefficients(rough.y, year, terms[kPy], terms[kQy]);
+  const Grains<Real> grains(given + kGrains, variant.phase);
+  const Real k = given[kPorosity], inverse_k = 1 / k, below = 4 * (rough.x + rough.y);
+  terms[kK] = k * rough.shadowing * rough.x / (variant.radiance ? below : below * i.cos);
+  if (coherent) terms[kK] = terms[kK] * grains.coherence(g);
+  terms[kA] = variant.phase == kGrainsLater ? g.near : grains.excess(g, variant.phase);
+  h_coefficients(rough.x * inverse_k, variant.year, terms[kPx], terms[kQx]);
+  h_coefficients(rough.y * inverse_k, variant.year, terms[kPy], terms[kQy]);
+}
+
+template <class Real>
+HD void checked_terms(const Real (&given)[kParameters], Variant variant, Real (&terms)[kTerms]) {
+  const Real spoil = spoil_of(given, variant.phase);
+  terms_of(given, variant, any(given[int{kGrains} + kBc0] != 0), terms);
+  UNROLL for (int t = 0; t < kTerms; ++t) terms[t] += spoil;
 }
 
 // One pixel's, or one vector of pixels', work: read(array) gives its value in an array [count].
@@ -133,12 +154,13 @@ HD void compute_terms(const HapkeTermsArgs<T>& args, Read read, Write write) {
   UNROLL for (int p = 0; p < kParameters; ++p) {
     given[p] = args.maps[p] ? read(args.maps[p]) : splat<Real>(args.constants[p]);
   }
-  const Real spoil = possible(given) ? Real{} : splat<Real>(NAN);
   if constexpr (Gradient) {
+    const Real spoil = spoil_of(given, args.variant.phase);
     Dual<Real> moving[kParameters], terms[kTerms];
     UNROLL for (int p = 0; p < kParameters; ++p)
         moving[p] = {given[p], splat<Real>(p == args.direction)};
-    terms_of(moving, args.year, args.radiance, terms);
+    constexpr int bc0 = int{kGrains} + kBc0;
+    terms_of(moving, args.variant, args.maps[bc0] || args.constants[bc0] != 0, terms);
     Real sum{};
     UNROLL for (int t = 0; t < kTerms; ++t) {
       // A bad pixel that the loss leaves out must not spoil a shared parameter's gradient.
@@ -148,9 +170,33 @@ HD void compute_terms(const HapkeTermsArgs<T>& args, Read read, Write write) {
     write(args.out, sum);
   } else {
     Real terms[kTerms];
-    terms_of(given, args.year, args.radiance, terms);
-    UNROLL for (int t = 0; t < kTerms; ++t) write(args.out + t * args.count, terms[t] + spoil);
+    checked_terms(given, args.variant, terms);
+    UNROLL for (int t = 0; t < kTerms; ++t) write(args.out + t * args.count, terms[t]);
   }
+}
+
+// Likewise in one scene: read(array) is for an array [scenes, pixels], and share(m) for a material.
+template <class Real, class T, class Read, class Share>
+HD void compute_mixed_terms(const HapkeMixedTermsArgs<T>& args, i64 scene, Read read, Share share,
+                            Real (&terms)[kTerms]) {
+  constexpr int kMeans = kParameters - kAngles;
+  const T* table = args.table + (args.tables > 1 ? scene * args.materials : 0);
+  Real given[kParameters] = {};
+  T least[kMeans] = {}, most[kMeans] = {};
+  for (i64 m = 0; m < args.materials; ++m) {
+    const Real own = share(m);
+    UNROLL for (int p = 0; p < kMeans; ++p) {
+      const T value = table[p * args.tables * args.materials + m];
+      given[kAngles + p] += own * value;
+      least[p] = m ? lesser(least[p], value) : value, most[p] = m ? greater(most[p], value) : value;
+    }
+  }
+  // Rounding must not carry a mean out of its range, nor change what all materials share.
+  UNROLL for (int p = 0; p < kMeans; ++p) {
+    given[kAngles + p] = clamp(given[kAngles + p], splat<Real>(least[p]), splat<Real>(most[p]));
+  }
+  UNROLL for (int p = 0; p < kAngles; ++p) given[p] = read(args.angles[p]);
+  checked_terms(given, args.variant, terms);
 }
 
 }  // namespace hsiforge::BACKEND

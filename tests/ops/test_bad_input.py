@@ -15,7 +15,14 @@ from replay import DEVICES
 def calls():
     rand, scenes, maps = torch.rand, torch.tensor([1, 2]), simplex(2, 5, 7, 3)
     cube, spectra, terms = rand(2, 5, 7, 19), rand(3, 19), rand(6, 2, 5, 7)
-    angles = [*(60 * rand(5, 7) for _ in range(3)), *[None] * 5, [0.3] * 8, 1993, False]
+    angles = [
+        *(60 * rand(5, 7) for _ in range(3)),
+        *[None] * 8,
+        [0.3] * 4 + [1.3] + [0.3] * 6,
+        1993,
+        1,
+        False,
+    ]
     texture = render.pack_texture(1 + rand(3, 2), 0.4 * rand(3, 2, 4))
     network = (
         render.pack_weights(random_layers(3, [5, 4, 19])),
@@ -81,8 +88,18 @@ def calls():
         "facets": (*ground, rand(2, 2, 5, 7) > 0.5, 2, 1, 3, True),
         "filtered_noise": (scenes, 1, 19, rand(2, 4, 16), [6, 30], [1, 3], [2, 21]),
         "hapke": (cube, terms, 1981, True, False),
+        "hapke_by_band": (cube, terms, 2002, True, False, rand(6, 19), 1, True, rand(2, 5, 7, 19)),
         "hapke_gradient": (cube, terms, rand(2, 5, 7, 19), 2002, False, True),
         "hapke_mix": (maps, spectra, terms, 1981, True),
+        "hapke_mixed_terms": (
+            maps,
+            rand(8, 2, 3),
+            *(60 * rand(3, 2, 5, 7)),
+            terms[0] > 0.2,
+            1981,
+            0,
+            True,
+        ),
         "hapke_out": (cube, terms, 1993, True, True, rand(2, 5, 7, 19)),
         "hapke_terms": (rand(0), *angles),
         "hapke_terms_gradient": (rand(6, 5, 7), 1, *angles),

@@ -5,7 +5,7 @@ import torch
 
 import hsiforge as hf
 from helpers import FLOATS, assert_close, check_op, simplex
-from hsiforge.hapke.model import H_FUNCTIONS
+from hsiforge.hapke.terms import H_FUNCTIONS
 from reference import hapke, linear
 
 LIMITS = torch.tensor([88, 88, 360, 0.85, 1, 1, 1, 45], dtype=torch.float64)
@@ -213,7 +213,7 @@ def test_mixtures_equal_their_definitions(device, dtype, pixels, materials, band
 
 def test_ops():
     ops, angles = torch.ops.hsiforge, (60 * torch.rand(2, 5)).requires_grad_()
-    given = *angles, *[None] * 6, [0, 0, 10, 0.3, 0.4, 0.1, 0.2, 20], 1993, False
+    given = *angles, *[None] * 9, [0, 0, 10, 20, 1.2, 0.3, 0.4, 0.1, 0.2, 0.3, 0.05], 1993, 1, False
     check_op(
         ops.hapke_terms.default,
         torch.empty(0),
@@ -226,6 +226,30 @@ def test_ops():
     check_op(ops.hapke_out.default, values, terms, 1993, True, False, torch.zeros(5, 9))
     check_op(ops.hapke_gradient.default, values, terms, values, 1993, True, True)
     check_op(ops.hapke_mix.default, simplex(5, 2), values[:2], terms, 1993, False)
+    grains, lit = 0.5 * torch.rand(6, 9), torch.rand(2, 3, 5) > 0.3
+    check_op(
+        ops.hapke_by_band.default,
+        values,
+        terms,
+        1981,
+        True,
+        True,
+        grains,
+        0,
+        True,
+        torch.zeros(5, 9),
+    )
+    table = torch.rand(8, 2, 4) + torch.eye(8)[1, :, None, None]
+    check_op(
+        ops.hapke_mixed_terms.default,
+        simplex(2, 3, 5, 4),
+        table,
+        *(60 * torch.rand(3, 2, 3, 5)),
+        lit,
+        1981,
+        0,
+        False,
+    )
     for inverse in False, True:
         check_op(
             ops.hapke.default, values.requires_grad_(), terms.requires_grad_(), 1993, inverse, False

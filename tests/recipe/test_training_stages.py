@@ -318,7 +318,6 @@ def test_a_subset_of_a_generator_is_the_generator_where_the_others_are_absent():
         ({"abundances": {"proportions": [1, 1]}}, "has 2 values but there are 3"),
         ({"abundances": {"proportions": [0, 0, 0]}}, "must not all be 0"),
         ({"variability": {"db": 2}}, "variability.db is 2"),
-        ({"variability": {}, "mixing": {"kind": "areal"}}, "without scaling or variability"),
         ({"endmembers": {"generator": "jasper", "materials": ["tree", 0]}}, "must all differ"),
     ],
 )

@@ -100,8 +100,14 @@ def simplex(name: str, abundances: Tensor) -> None:
     if abundances.numel() == 0 or is_recording(abundances):
         return
     values = abundances.detach()
-    excess = values.sum(-1) - 1
-    if float(values.min()) >= -SIMPLEX_TOLERANCE and float(excess.abs().max()) <= SIMPLEX_TOLERANCE:
+    if values.is_cpu and values.is_floating_point() and values.is_contiguous():
+        # Twice as fast as a sum over so short an axis.
+        rows = values.view(-1, values.shape[-1])
+        excess = rows.mv(rows.new_ones(rows.shape[1])).view(values.shape[:-1]).sub_(1)
+    else:
+        excess = values.sum(-1) - 1
+    least, most = map(float, excess.aminmax())
+    if min(float(values.min()), least, -most) >= -SIMPLEX_TOLERANCE and not math.isnan(least):
         return
     for faults, problem in (
         ((values < -SIMPLEX_TOLERANCE).any(-1) & ~excess.isnan(), "must not be negative"),

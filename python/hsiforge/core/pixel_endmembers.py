@@ -41,9 +41,9 @@ class PixelEndmembers(ABC):
         return None
 
 
-def parts_of(shape: Sequence[int]) -> list[tuple[slice, slice]]:
+def parts_of(shape: Sequence[int], values: int = _PART_VALUES) -> list[tuple[slice, slice]]:
     """The scenes and rows of parts of an array [N, H, ...] that each take little memory."""
-    rows = max(1, _PART_VALUES // max(1, torch.Size(shape[2:]).numel()))
+    rows = max(1, values // max(1, torch.Size(shape[2:]).numel()))
     together = max(1, rows // max(1, shape[1]))
     return [
         (each, span) for each in spans_of(together, shape[0]) for span in spans_of(rows, shape[1])

@@ -1,98 +1,81 @@
-"""Mixtures under Hapke's model, and the fractions in which they are stated."""
+"""Mixtures under Hapke's model."""
 
 from typing import Any
 
 from torch import Tensor
 
 from hsiforge.core import checks
-from hsiforge.core.arrays import ArrayLike, as_floats, as_tensor, device_of, in_kind
+from hsiforge.core.arrays import Array, ArrayLike, as_floats, as_tensor, device_of, in_kind
+from hsiforge.core.kinds import answers_in_kind
 from hsiforge.hapke import model
-from hsiforge.hapke.parameters import ISOTROPIC, Geometry, Photometry
-from hsiforge.ops import hapke, hapke_terms, native
+from hsiforge.hapke.fractions import per_material
+from hsiforge.hapke.parameters import ISOTROPIC, PHOTOMETRY, Geometry, PerBand, Photometry
+from hsiforge.hapke.terms import Terms, Variant, broadcast, check_maps, spread_over, terms_for
+from hsiforge.ops import hapke, native
 from hsiforge.ops.mix import mix, result_shape
 
-_PHOTOMETRY = hapke_terms.PARAMETERS[3:]
 
-
+@answers_in_kind
 def intimate(
     abundances: ArrayLike,
     albedos: ArrayLike,
     geometry: Geometry,
     photometry: Photometry = ISOTROPIC,
-    h_function: str = "1981",
+    h_function: str | None = None,
     *,
     radiance_factor: bool = False,
-) -> Any:
+) -> Array:
     """The reflectance [..., B] of grains mixed in cross-section fractions [..., R].
 
     The albedos [R, B] mix linearly, as `mix` would, and so does `photometry`, whose arrays hold
-    one value per material. `geometry` is per pixel. The mixed albedos are never stored, unless
-    gradients are needed.
+    one value per material: [R], or `per_band` of [B] or [R, B]. `geometry` is per pixel.
     """
     return _mixture(abundances, albedos, geometry, photometry, h_function, radiance_factor, False)
 
 
+@answers_in_kind
 def areal(
     abundances: ArrayLike,
     albedos: ArrayLike,
     geometry: Geometry,
     photometry: Photometry = ISOTROPIC,
-    h_function: str = "1981",
+    h_function: str | None = None,
     *,
     radiance_factor: bool = False,
-) -> Any:
+) -> Array:
     """Like `intimate`, for patches side by side: each material's reflectance at the pixel's
     geometry and mean photometry, mixed linearly."""
     return _mixture(abundances, albedos, geometry, photometry, h_function, radiance_factor, True)
 
 
-def cross_section_fractions(mass: ArrayLike, density: ArrayLike, grain_size: ArrayLike) -> Any:
-    """The fractions that mix albedos, from mass fractions [..., R] of equant grains.
-
-    `density` and `grain_size` are numbers or [R], in any units.
-    """
-    return _reweigh("mass", mass, density, grain_size, -1)
-
-
-def mass_fractions(cross_section: ArrayLike, density: ArrayLike, grain_size: ArrayLike) -> Any:
-    """The inverse of `cross_section_fractions`."""
-    return _reweigh("cross_section", cross_section, density, grain_size, 1)
+def mixed(shares: Tensor, albedos: Tensor, terms: Terms, patches: bool) -> Tensor:
+    """Of albedos [..., R, B]. Where it can, it never stores the mixed ones."""
+    shares = spread_over(shares, terms.values)
+    if terms.grains is None and not native.is_tracked(shares, albedos, terms.values):
+        return hapke.hapke_mix(shares, albedos, terms.values, terms.year, patches)
+    if patches:
+        return mix(shares, terms.for_each_material().convert(albedos))
+    return terms.convert(mix(shares, albedos).clamp(max=1))
 
 
-def mixture_terms(
-    shares: Tensor, geometry: Geometry, photometry: Photometry, year: int, radiance_factor: bool
-) -> Tensor:
-    """Each pixel's terms, with the materials' photometry weighted by their shares."""
-    parameters = list(model.parameters_of(geometry, photometry))
-    for index, name in enumerate(_PHOTOMETRY, len(geometry.values())):
-        if isinstance(parameters[index], int | float):
-            continue
-        parameters[index] = mean_by_share(shares, _per_material(name, parameters[index], shares))
-    return model.terms_for(shares, parameters, year, radiance_factor)
+def in_pixels(shares: Tensor, parameters: model.Parameters) -> dict[str, Any]:
+    """With the materials' photometry weighted by their shares [..., R]."""
+    found = dict(parameters)
+    for name in PHOTOMETRY:
+        if isinstance(value := found[name], PerBand):
+            if (table := as_tensor(name, value.values).to(shares)).ndim > 1:
+                checks.shape(f"{name}, by material and band,", table, shares.shape[-1], "bands")
+                found[name] = PerBand(_mean(shares, table))
+        elif not isinstance(value, int | float):
+            found[name] = _mean(shares, per_material(name, value, shares)[:, None])[..., 0]
+    return found
 
 
-def mean_by_share(shares: Tensor, values: Tensor) -> Tensor:
-    """Of values [R], or [..., R] as `mix` takes them, under shares [..., R]."""
+def _mean(shares: Tensor, table: Tensor) -> Tensor:
     # Rounding must not carry a mean outside its range, where it would be NaN.
-    least, most = values.detach().aminmax(dim=-1)
-    if (
-        values.ndim == 1 and values.is_cpu and not checks.is_recording(values)
-    ):  # numbers are quicker
-        return mix(shares, values[:, None])[..., 0].clamp(float(least), float(most))
-    return mix(shares, values[..., None])[..., 0].clamp(least, most)
-
-
-def each_reflectance(albedos: Tensor, terms: Tensor, year: int) -> Tensor:
-    """Every material's reflectance [..., R, B] in every pixel."""
-    terms = terms[..., None]
-    return hapke.hapke(model.spread_over(albedos, terms), terms, year, False, False)
-
-
-def _per_material(name: str, value: object, shares: Tensor) -> Tensor:
-    values = as_tensor(name, value).to(shares)
-    if values.ndim:
-        checks.shape(f"{name}, with one value per material,", values, shares.shape[-1])
-    return values.expand(shares.shape[-1])
+    mean = mix(shares, table)
+    kept = mean.detach().clamp(*table.detach().aminmax(dim=0))
+    return kept + (mean - mean.detach()) if native.is_tracked(mean) else kept
 
 
 def _mixture(
@@ -100,11 +83,12 @@ def _mixture(
     albedos: ArrayLike,
     geometry: Geometry,
     photometry: Photometry,
-    h_function: str,
+    h_function: str | None,
     radiance_factor: bool,
     patches: bool,
-) -> Any:
-    inputs = abundances, albedos, *model.parameters_of(geometry, photometry)
+) -> Array:
+    given = model.parameters_of(geometry, photometry)
+    inputs = abundances, albedos, *model.arrays_in(given)
     shares, spectra = (
         t.to(device_of(*inputs)) for t in as_floats(abundances=abundances, albedos=albedos)
     )
@@ -112,26 +96,30 @@ def _mixture(
     checks.simplex("abundances", shares)
     if not checks.is_recording(spectra) and ((spectra < 0) | (spectra > 1)).any():
         raise ValueError("albedos must lie in [0, 1]; convert reflectances with hapke.albedo")
-    year = model.year_of(h_function)
-    terms = mixture_terms(shares, geometry, photometry, year, radiance_factor)
-    shares = model.spread_over(shares, terms)
-    if not native.is_tracked(shares, spectra, terms):
-        cube = hapke.hapke_mix(shares, spectra, terms, year, patches)
+    variant = Variant.of(photometry.phase_function, h_function, radiance_factor)
+    parameters = in_pixels(shares, given)
+    if not any(isinstance(each, PerBand) for each in parameters.values()):
+        terms = Terms(terms_for(shares, parameters, variant), variant.year)
+        cube = mixed(shares, spectra, terms, patches)
     elif patches:
-        cube = mix(shares, each_reflectance(spectra, terms, year))
+        cube = _patches_by_band(shares, spectra, parameters, variant)
     else:
-        cube = hapke.hapke(mix(shares, spectra).clamp(max=1), terms, year, False, False)
+        cube = model.converted(mix(shares, spectra).clamp(max=1), parameters, variant)
     return in_kind(cube, *inputs)
 
 
-def _reweigh(name: str, given: ArrayLike, density: ArrayLike, size: ArrayLike, power: int) -> Any:
-    (fractions,) = as_floats(**{name: given})
-    if fractions.ndim == 0:
-        raise ValueError(f"{name} must be [..., materials]")
-    checks.simplex(name, fractions)
-    for label, value in ("density", density), ("grain_size", size):
-        factors = _per_material(label, value, fractions)
-        if not ((factors > 0) & factors.isfinite()).all():
-            raise ValueError(f"{label} must be positive and finite")
-        fractions = fractions * (factors / factors.max()) ** power
-    return in_kind(fractions / fractions.sum(-1, keepdim=True), given, density, size)
+def _patches_by_band(
+    shares: Tensor, albedos: Tensor, parameters: model.Parameters, variant: Variant
+) -> Tensor:
+    """A material at a time."""
+    angles = {
+        name: as_tensor(name, parameters[name]).shape for name in parameters.keys() - PHOTOMETRY
+    }
+    check_maps(angles, shares.shape[:-1])
+    shape = *broadcast(shares.shape[:-1], *angles.values()), albedos.shape[-1]
+    cube = shares.new_zeros(shape)
+    for share, own in zip(shares.unbind(-1), albedos.unbind(-2), strict=True):
+        cube = cube.addcmul(
+            share[..., None], model.converted(own.expand(shape), parameters, variant)
+        )
+    return cube

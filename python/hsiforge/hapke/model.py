@@ -1,9 +1,10 @@
 """Reflectance from single-scattering albedo, and back."""
 
-from collections.abc import Sequence
+import math
+from collections.abc import Mapping
+from functools import partial
 from typing import Any
 
-import torch
 from torch import Tensor
 
 from hsiforge.core import checks
@@ -15,135 +16,231 @@ from hsiforge.core.arrays import (
     as_tensor,
     device_of,
     in_kind,
+    spans_of,
 )
-from hsiforge.hapke.parameters import ISOTROPIC, Geometry, Photometry
-from hsiforge.ops import hapke, hapke_terms, native
+from hsiforge.core.kinds import answers_in_kind
+from hsiforge.hapke.parameters import (
+    ISOTROPIC,
+    LABORATORY,
+    PHOTOMETRY,
+    Geometry,
+    PerBand,
+    Photometry,
+)
+from hsiforge.hapke.terms import (
+    BandGrains,
+    Terms,
+    Variant,
+    broadcast,
+    check_maps,
+    output_like,
+    terms_for,
+)
+from hsiforge.ops import native
+from hsiforge.ops.hapke_terms import ANGLES, GRAINS
 
-H_FUNCTIONS = ("1981", "1993", "2002")
+Parameters = Mapping[str, Any]  # by name: numbers, arrays or PerBand
+
+# Values whose own terms are held at once: on the CPU, few enough to stay in its cache.
+_CPU_TERMS, _GPU_TERMS = 1 << 17, 1 << 23
+_DARKEST = 1e-6  # an albedo below which reflectance is proportional to it
 
 
+@answers_in_kind
 def reflectance(
     albedo: ArrayLike,
     geometry: Geometry,
     photometry: Photometry = ISOTROPIC,
-    h_function: str = "1981",
+    h_function: str | None = None,
     out: Array | None = None,
     *,
     radiance_factor: bool = False,
-) -> Any:
+) -> Array:
     """The reflectance factor, or radiance factor I/F, of single-scattering albedos [..., B].
 
-    Arrays in `geometry` and `photometry` broadcast against the pixel axes `...`. Albedos outside
-    [0, 1] and impossible pixels give NaN. Differentiable once, in the albedo and all parameters.
+    Arrays in `geometry` and `photometry` broadcast against the pixel axes `...`. `h_function` is
+    "1981", "1993" or "2002"; by default the first, but the last for `Photometry.from_hapke_2012`.
+    Albedos outside [0, 1] and impossible pixels give NaN. Differentiable once, in the albedo and
+    all parameters.
     """
-    settings = h_function, radiance_factor, False, False
-    return _convert("albedo", albedo, parameters_of(geometry, photometry), out, *settings)
+    model = geometry, photometry, h_function, radiance_factor
+    return _public("albedo", albedo, *model, False, False, out)
 
 
+@answers_in_kind
 def albedo(
     reflectance: ArrayLike,
     geometry: Geometry,
     photometry: Photometry = ISOTROPIC,
-    h_function: str = "1981",
+    h_function: str | None = None,
     clip: bool = False,
     out: Array | None = None,
     *,
     radiance_factor: bool = False,
-) -> Any:
-    """The inverse of `reflectance`, by Newton's method.
+) -> Array:
+    """The single-scattering albedos [..., B] that give those values: the inverse of `reflectance`.
 
     A value that no albedo gives is NaN, or with `clip` 0 or 1. NaN and impossible pixels stay NaN.
     Differentiable once, in the reflectance and all parameters.
     """
-    settings = h_function, radiance_factor, True, bool(clip)
-    return _convert("reflectance", reflectance, parameters_of(geometry, photometry), out, *settings)
+    model = geometry, photometry, h_function, radiance_factor
+    return _public("reflectance", reflectance, *model, True, bool(clip), out)
 
 
-def parameters_of(geometry: Geometry, photometry: Photometry) -> tuple[Any, ...]:
+@answers_in_kind
+def corrected(
+    reflectance: ArrayLike,
+    geometry: Geometry,
+    photometry: Photometry = ISOTROPIC,
+    h_function: str | None = None,
+    *,
+    standard: Geometry = LABORATORY,
+    radiance_factor: bool = False,
+) -> Array:
+    """Reflectance factors [..., B], or I/F, as they would be at the `standard` geometry.
+
+    Each is multiplied by the model's ratio between the two geometries at its own albedo. One that
+    no albedo gives, as noise can make it, takes the ratio of the nearest that one does. Impossible
+    pixels give NaN. Differentiable once.
+    """
+    own, wanted = (parameters_of(each, photometry) for each in (geometry, standard))
+    inputs = reflectance, *arrays_in(own), *standard.values()
+    values, single = values_of("reflectance", reflectance, own)
+    values = values.to(device_of(*inputs))
+    variant = Variant.of(photometry.phase_function, h_function, radiance_factor)
+    found = converted(values, own, variant, inverse=True, clip=True)
+    if native.is_tracked(found):  # the slope at w = 1 is infinite, and the clipping's is 0
+        found = found.clamp(min=_DARKEST).where(found < 1, found.detach())
+        result = values * converted(found, wanted, variant) / converted(found, own, variant)
+    else:
+        result = converted(found.clamp_(min=_DARKEST), wanted, variant)
+        result.div_(converted(found, own, variant)).mul_(values)
+    return in_kind(result[..., 0] if single else result, *inputs)
+
+
+def parameters_of(geometry: Geometry, photometry: Photometry) -> dict[str, Any]:
     for name, value, kind in (
         ("geometry", geometry, Geometry),
         ("photometry", photometry, Photometry),
     ):
         if not isinstance(value, kind):
             raise TypeError(f"{name} must be a {kind.__name__}, not {type(value).__name__}")
-    return (*geometry.values(), *photometry.values())
+    given = *geometry.values(), *photometry.values()
+    return dict(zip((*ANGLES, *PHOTOMETRY), given, strict=True))
 
 
-def year_of(h_function: str) -> int:
-    return int(checks.one_of("h_function", str(h_function), H_FUNCTIONS))
+def arrays_in(parameters: Parameters) -> list[Any]:
+    return [each.values if isinstance(each, PerBand) else each for each in parameters.values()]
 
 
-def terms_for(
-    values: Tensor, parameters: Sequence[Any], year: int, radiance_factor: bool
+def values_of(name: str, given: ArrayLike, parameters: Parameters) -> tuple[Tensor, bool]:
+    """A user's values as a tensor [..., B], and whether they were one number."""
+    (values,) = as_floats(**{name: given})
+    if not isinstance(given, Tensor):
+        values = values.to(device_of(*arrays_in(parameters)))
+    if values.ndim == 0:
+        return values[None], True
+    bands = values.shape[-1]
+    for key in PHOTOMETRY if bands > 1 else ():
+        if not isinstance(value := parameters.get(key, 0), int | float | PerBand):
+            shape = as_tensor(key, value).shape
+            if shape[-1:] == (bands,) and (values.ndim == 1 or len(shape) < values.ndim - 1):
+                raise ValueError(
+                    f"{key} {list(shape)} could be meant by band or by pixel of {name} "
+                    f"{list(values.shape)}; give it as hapke.per_band({key}), or give both an axis "
+                    "for each of the pixels'"
+                )
+    return values, False
+
+
+def converted(
+    values: Tensor,
+    parameters: Parameters,
+    variant: Variant,
+    inverse: bool = False,
+    clip: bool = False,
+    out: Tensor | None = None,
 ) -> Tensor:
-    """The terms [TERMS, ...] for values [..., B], with at least as many axes, in their precision."""
-    maps: dict[str, Tensor] = {}
-    constants = [0.0] * len(parameters)
-    for at, value in enumerate(parameters):
-        if isinstance(value, int | float):
-            constants[at] = float(value)
-        else:
-            name = hapke_terms.PARAMETERS[at]
-            maps[name] = as_tensor(name, value).to(values)
-    pixels = values.shape[:-1]
-    if any(tensor.shape != pixels for tensor in maps.values()):
-        maps = _broadcast(maps, list(pixels))
-    given = [maps.get(name) for name in hapke_terms.PARAMETERS]
-    like = torch.empty(0, dtype=values.dtype, device=values.device)
-    terms = hapke_terms.terms(like, *given, constants, year, bool(radiance_factor))
-    missing = values.ndim - terms.ndim
-    return terms.view(hapke_terms.TERMS, *[1] * missing, *terms.shape[1:]) if missing > 0 else terms
-
-
-def _broadcast(maps: dict[str, Tensor], pixels: list[int]) -> dict[str, Tensor]:
-    for name, tensor in maps.items():
-        # More axes than the pixels have would turn a map [H, W, 1] into a cube of cubes.
-        if (pixels and tensor.ndim > len(pixels)) or not _broadcastable(tensor.shape, pixels):
+    """Albedos [..., B] to reflectances, or back, by the quickest way that the parameters allow."""
+    banded = {name for name, each in parameters.items() if isinstance(each, PerBand)}
+    if not banded:
+        terms = terms_for(values, parameters, variant)
+        if out is not None:
+            native.refuse_gradients_with_out(values, terms, out)
+        return Terms(terms, variant.year).convert(values, inverse, clip, out)
+    arrays = {
+        name: as_tensor(name, each).to(values)
+        for name, each in zip(parameters, arrays_in(parameters), strict=True)
+        if not isinstance(each, int | float)
+    }
+    for name in banded:
+        if arrays[name].shape[-1] != values.shape[-1]:
             raise ValueError(
-                f"{name} {list(tensor.shape)} does not fit the pixel axes {pixels}; the values' "
-                "last axis is bands, so to vary it by band give them one more: values[..., None]"
+                f"{name} has {arrays[name].shape[-1]} bands but the values have {values.shape[-1]}"
             )
-    try:
-        return dict(zip(maps, torch.broadcast_tensors(*maps.values()), strict=True))
-    except RuntimeError:
-        shapes = ", ".join(f"{name} {list(tensor.shape)}" for name, tensor in maps.items())
-        raise ValueError(f"the parameters' shapes do not fit each other: {shapes}") from None
+    pixels = {name: each.shape[: -1 if name in banded else None] for name, each in arrays.items()}
+    check_maps(pixels, values.shape[:-1])
+    if out is not None:
+        native.refuse_gradients_with_out(values, *arrays.values(), out)
+    given, is_tracked = {**parameters, **arrays}, native.is_tracked(values, *arrays.values())
+    if not is_tracked and banded <= {*GRAINS} and not any(map(pixels.get, GRAINS)):
+        rest = {name: each for name, each in given.items() if name not in GRAINS}
+        terms = terms_for(values, rest, variant.without_grains())
+        grains = BandGrains.of(given, variant.phase, values)
+        return Terms(terms, variant.year, grains).convert(values, inverse, clip, out)
+
+    # Each value is a pixel of its own.
+    shape = [*broadcast(values.shape[:-1], *pixels.values()), values.shape[-1]]
+    maps = {name: each if name in banded else each[..., None] for name, each in arrays.items()}
+    convert = partial(converted, variant=variant, inverse=inverse, clip=clip)
+    spread = values.expand(shape)[..., None]
+    if out is None and (is_tracked or checks.is_recording(values)):
+        return convert(spread, given | maps)[..., 0]
+    out = output_like(values, shape) if out is None else out
+    checks.shape("out", out, *shape)
+    native.write_into(
+        out, [values, *maps.values()], lambda to: _in_parts(convert, spread, given, maps, to)
+    )
+    return out
 
 
-def spread_over(values: Tensor, terms: Tensor) -> Tensor:
-    """The values, repeated along the axes where only the terms vary."""
-    if terms.shape[1:] == values.shape[:-1]:
-        return values
-    pixels = [*[1] * (terms.ndim - values.ndim), *values.shape[:-1]]
-    shape = [
-        theirs if mine == 1 else mine for mine, theirs in zip(pixels, terms.shape[1:], strict=True)
-    ]
-    return values.expand(*shape, values.shape[-1])
+def _in_parts(
+    convert: Any, values: Tensor, parameters: Parameters, maps: Mapping[str, Tensor], out: Tensor
+) -> None:
+    """Fills `out` [...] from values [..., 1], with the terms of few at a time."""
+    varying = broadcast([1] * out.ndim, *(each.shape for each in maps.values()))
+    count, most = math.prod(varying), _CPU_TERMS if out.is_cpu else _GPU_TERMS
+    if count <= most:
+        convert(values, {**parameters, **maps}, out=out[..., None])
+        return
+    axis = next(at for at, size in enumerate(varying) if size > 1)
+    for span in spans_of(max(1, varying[axis] * most // count), varying[axis]):
+        place, back = (*[slice(None)] * axis, span), axis - out.ndim
+        cut = {
+            name: each.narrow(back, span.start, span.stop - span.start)
+            for name, each in maps.items()
+            if each.ndim >= -back and each.shape[back] > 1
+        }
+        _in_parts(convert, values[place], parameters, {**maps, **cut}, out[place])
 
 
-def _broadcastable(first: Sequence[int], second: Sequence[int]) -> bool:
-    return all(a == b or a == 1 or b == 1 for a, b in zip(first[::-1], second[::-1], strict=False))
-
-
-def _convert(
+def _public(
     name: str,
     given: ArrayLike,
-    parameters: Sequence[Any],
-    out: Array | None,
-    h_function: str,
+    geometry: Geometry,
+    photometry: Photometry,
+    h_function: str | None,
     radiance_factor: bool,
     inverse: bool,
     clip: bool,
-) -> Any:
-    (values,) = as_floats(**{name: given})
-    values = values if isinstance(given, Tensor) else values.to(device_of(*parameters))
-    year, single = year_of(h_function), values.ndim == 0
-    values = values[None] if single else values
-    terms = terms_for(values, parameters, year, radiance_factor)
-    arguments = spread_over(values, terms), terms, year, inverse, clip
+    out: Array | None,
+) -> Array:
+    parameters = parameters_of(geometry, photometry)
+    values, single = values_of(name, given, parameters)
+    variant = Variant.of(photometry.phase_function, h_function, radiance_factor)
     if out is None:
-        result = hapke.hapke(*arguments)
-        return in_kind(result[..., 0] if single else result, given, *parameters)
-    native.refuse_gradients_with_out(values, terms, target := as_output(out))
-    hapke.hapke_out(*arguments, target[..., None] if single else target)
+        result = converted(values, parameters, variant, inverse, clip)
+        return in_kind(result[..., 0] if single else result, given, *arrays_in(parameters))
+    target = as_output(out)
+    converted(values, parameters, variant, inverse, clip, target[..., None] if single else target)
     return out

@@ -13,10 +13,14 @@ from hsiforge.core import checks, storage
 from hsiforge.core.arrays import Values
 from hsiforge.hapke.parameters import Geometry
 from hsiforge.io import formats
+from hsiforge.io.exported import exported
 from hsiforge.io.layouts import Variables, last_name
 from hsiforge.io.lazy import Array, Image
+from hsiforge.io.manifest import beside
 from hsiforge.io.screening import USUAL_FILL
 from hsiforge.io.stated import Cube, Placement, without_fill
+from hsiforge.ops.hapke_terms import ANGLES
+from hsiforge.terrain import illuminate
 
 _log = logging.getLogger("hsiforge")
 
@@ -82,7 +86,7 @@ def read_angles(
 
     A MATLAB or NumPy file names them "incidence", "emergence" and "azimuth" or "phase". In an image
     they are `bands`, counted from 0, and `third` says which of those two the last is; an image with
-    those band names, and CRISM's and M3's geometry, need neither.
+    those band names, CRISM's and M3's geometry, and a scene that hsiforge exported need neither.
     """
     with ExitStack() as stack:
         image, _ = open_angles(path, stack, bands, third)
@@ -95,11 +99,13 @@ def open_angles(
     """Those maps as three layers, and the files that they stay in."""
     third = None if third is None else checks.one_of("third", third, _THIRDS)
     _, file = formats.open_cube(path, stack)
+    if bands is None and (own := _exported_angles(file, stack)) is not None:
+        return own
     if isinstance(file, Cube) and file.names is None:
         with suppress(ValueError):  # M3's label describes its radiance first
             file = formats.open_cube(path, stack, "OBS_IMAGE")[1]
     if isinstance(file, Variables):
-        image, names = _stacked(file)
+        image, names = stacked(file, (*ANGLES, "phase").__contains__, "angles")
     else:
         image, names = file.stating(fill=USUAL_FILL).values(), list(file.names or ())
     places = {
@@ -124,15 +130,58 @@ def open_angles(
     return angles, file.files if isinstance(file, Cube) else (file.path,)
 
 
-def _stacked(file: Variables) -> tuple[Image, list[str]]:
-    wanted = ("incidence", "emergence", *_THIRDS)
+def angles_on(
+    elevation: storage.PathLike, spacing: float | None, sun: Sequence[float], view: Sequence[float]
+) -> Image:
+    """The three layers on an elevation model, NaN where a pixel is not lit or not seen."""
+    geometry, lit = illuminate(*read_elevation(elevation, spacing), sun, view)
+    return Image.of(np.where(lit[..., None], np.stack(geometry.values(), -1), np.float32(np.nan)))
+
+
+def angles_in(maps: Mapping[str, Image]) -> Image | None:
+    """The three layers, from the truth of one of our scenes."""
+    if not maps.keys() >= {*ANGLES}:
+        return None
+
+    def read(rows: slice, columns: slice) -> Values:
+        return np.concatenate([maps[name].read(rows, columns) for name in ANGLES], -1)
+
+    first = maps[ANGLES[0]]
+    return Image((*first.shape[:2], len(ANGLES)), np.dtype(np.float32), read, first.grain)
+
+
+def _exported_angles(
+    file: Variables | Cube, stack: ExitStack
+) -> tuple[Image, tuple[Path, ...]] | None:
+    """Given the export, or the image of any of its three angles."""
+    if isinstance(file, Cube) and file.stamp and file.names and file.names[0] in ANGLES:
+        path = file.files[0]
+        cube = path.with_stem(path.stem.removesuffix(f"_{file.names[0]}"))
+        parts = [formats.open_cube(beside(cube, name), stack)[1] for name in ANGLES]
+        own = {
+            p.names[0]: p
+            for p in parts
+            if isinstance(p, Cube) and p.stamp == file.stamp and p.names
+        }
+        if (image := angles_in({name: part.values() for name, part in own.items()})) is None:
+            raise ValueError(f"{path} needs the other two angle maps of its export beside it")
+        return image, tuple(each for part in own.values() for each in part.files)
+    if (export := exported(file, stack)) is None or (image := angles_in(export[1].maps)) is None:
+        return None
+    return image, (*export[0].files, *export[1].files)
+
+
+def stacked(
+    file: Variables, is_wanted: Callable[[str], bool], what: str
+) -> tuple[Image, list[str]]:
+    """Some of a file's maps as layers, and their names."""
     arrays: dict[str, Array] = {
-        last_name(n): a for n, a in file.arrays.items() if last_name(n) in wanted
+        last_name(n): a for n, a in file.arrays.items() if is_wanted(last_name(n))
     }
     if len(shapes := {array.shape for array in arrays.values()}) > 1 or any(
         len(each) != 2 for each in shapes
     ):
-        raise ValueError(f"the angles in {file.source} must be maps of one size")
+        raise ValueError(f"the {what} in {file.source} must be maps of one size")
     first = Image.of(next(iter(arrays.values()), np.zeros((1, 1))))
 
     def read(rows: slice, columns: slice) -> Values:

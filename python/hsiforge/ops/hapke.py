@@ -10,7 +10,7 @@ from torch import Tensor
 
 from hsiforge.core import checks
 from hsiforge.ops import mix, native
-from hsiforge.ops.hapke_terms import TERMS, check_year
+from hsiforge.ops.hapke_terms import GRAINS, TERMS, check_phase, check_year
 from hsiforge.ops.memory import new_output
 from hsiforge.ops.registration import batch_first, define, keep, sum_of_parts
 
@@ -83,6 +83,28 @@ def _run_out(
 ) -> None:
     _check_out(values, terms, year, inverse, clip, out)
     native.write_into(out, (values, terms), partial(_fill, values, terms, year, inverse, clip))
+
+
+def _check_by_band(values: Tensor, terms: Tensor, *rest: Any) -> None:
+    year, _, _, grains, phase, _, out = rest
+    _check_out(values, terms, year, False, False, out)
+    native.check_dtype(values=values, grains=grains)
+    checks.shape("grains", grains, len(GRAINS), values.shape[-1])
+    check_phase(phase, 0)
+
+
+def _run_by_band(values: Tensor, terms: Tensor, *rest: Any) -> None:
+    _check_by_band(values, terms, *rest)
+    year, inverse, clip, grains, phase, coherent, out = rest
+    if not out.numel():
+        return
+    spread, sizes = _layout(values, terms)
+    given = {"values": values.contiguous(), "terms": spread, "grains": grains.contiguous()}
+    settings = {"year": year, "clip": clip, "inverse": inverse, "bands": values.shape[-1]}
+    launch = partial(native.launch, "hapke_by_band", **given, **sizes, **settings)
+    native.write_into(
+        out, (values, terms, grains), lambda to: launch(out=to, phase=phase, coherent=coherent)
+    )
 
 
 def _fake_gradient(
@@ -188,6 +210,12 @@ def _fake_mix(abundances: Tensor, albedos: Tensor, terms: Tensor, year: int, are
 _SIGNATURE = "Tensor values, Tensor terms, int year, bool inverse, bool clip"
 hapke = define(f"hapke({_SIGNATURE}) -> Tensor", _run, _fake, _backward, _jvp, _setup, _vmap)
 hapke_out = define(f"hapke_out({_SIGNATURE}, Tensor(a!) out) -> ()", _run_out, _check_out)
+# For grains [GRAINS, B] that differ by band, and terms that were made with GRAINS_LATER.
+hapke_by_band = define(
+    f"hapke_by_band({_SIGNATURE}, Tensor grains, int phase, bool coherent, Tensor(a!) out) -> ()",
+    _run_by_band,
+    _check_by_band,
+)
 hapke_mix = define(
     "hapke_mix(Tensor abundances, Tensor albedos, Tensor terms, int year, bool areal) -> Tensor",
     _run_mix,

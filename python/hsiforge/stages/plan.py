@@ -1,5 +1,6 @@
 """What a recipe's scenes will be like, as its stages settle it one after another."""
 
+import itertools
 import math
 from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, field
@@ -117,6 +118,16 @@ class Plan:
     def stage(self, kind: type[Kind]) -> Kind | None:
         """The recipe's stage of that class, if it has one."""
         return next((s.stage for s in self._steps if isinstance(s.stage, kind)), None)
+
+    def writer(self, name: str) -> Stage | None:
+        """The last of the earlier stages that writes that field."""
+        earlier = itertools.takewhile(lambda step: step is not self._step, self._steps)
+        return next((s.stage for s in reversed(list(earlier)) if name in s.writes), None)
+
+    @property
+    def ranges(self) -> Mapping[str, tuple[float, float]]:
+        """The ends of the stage's ranges, by dotted name: "b", "b.2" or "laboratory.incidence"."""
+        return self._step.ranges
 
     def ends(self, setting: str) -> tuple[float, float]:
         """The least and most that one of the stage's settings can be; "name.0" is a list's first."""

@@ -28,6 +28,7 @@ class Classes:
         if any(label != label or not isinstance(label, Hashable) for label in labels):
             raise ValueError("groups must hold a name or a number for each spectrum, and no NaN")
         places = {label: place for place, label in enumerate(dict.fromkeys(labels))}
+        self.labels = tuple(places)
         self.numbers = [places[label] for label in labels]
         self.of = on_device(self.numbers, torch.int64, spectra.device)
         self.rows: list[list[int]] = [[] for _ in places]

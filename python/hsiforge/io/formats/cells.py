@@ -54,6 +54,10 @@ class Cells:
             self._rows[at] = _split(self.lines[at], self.separator)
         return self._rows[at]
 
+    @staticmethod
+    def split(line: str, separator: str) -> list[str]:
+        return _split(line, separator)
+
     def labels(self, block: Block, columns: Sequence[int]) -> list[tuple[str, ...]]:
         """The text in those columns."""
         reach = max(columns, default=-1) + 1

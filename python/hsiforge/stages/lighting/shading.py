@@ -5,23 +5,19 @@ a level white surface.
 """
 
 from dataclasses import dataclass
+from typing import cast
 
 from torch import Tensor
 
 from hsiforge.core.fields import IMAGE, Field
 from hsiforge.core.pixel_endmembers import PixelEndmembers, Scaled
-from hsiforge.hapke import model
-from hsiforge.ops.hapke import hapke_mix
 from hsiforge.stages.batch import Batch
 from hsiforge.stages.lighting.terrain import COS_SUN, DIRECT, SKY, SUNLIT
-from hsiforge.stages.mixing.hapke import HAS_DATA, WHITE, Hapke, Reflected
+from hsiforge.stages.mixing.grains import Reflected
+from hsiforge.stages.mixing.hapke import HAS_DATA, WHITE, Hapke
 from hsiforge.stages.plan import LIT, VARIABILITY, Plan
 from hsiforge.stages.stage import Outputs, Stage
 from hsiforge.stages.tables import Fraction
-
-# Isotropic grains reflect an even sky as they do a Sun at this angle: with the H function of 1981,
-# both give (1 - γ) / (1 + 2 γ cos e).
-_SKY_INCIDENCE = 60.0
 
 
 class Shading(Stage):
@@ -53,7 +49,7 @@ class Shading(Stage):
         plan.read_pixel_endmembers()
         self._hapke = plan.stage(Hapke)
         if self._hapke is not None:
-            plan.read("abundances", "albedos", "emergence", LIT.name, COS_SUN.name)
+            plan.read("abundances", "emergence", LIT.name, COS_SUN.name)
 
     def run(self, batch: Batch) -> Outputs:
         diffuse = batch.each(self.diffuse, 2)
@@ -71,16 +67,11 @@ class Shading(Stage):
         if self._hapke.radiance_factor:  # which holds the Sun's cosine already
             cos_sun = batch[COS_SUN.name][:, None, None]
             direct, sky, white = (1 - diffuse) * batch[LIT.name], sky * cos_sun, white * cos_sun
-        cube, shares, albedos = batch["cube"], batch["abundances"], batch["albedos"][:, None, None]
-        parameters = _SKY_INCIDENCE, batch["emergence"], 0.0, 0.0, 0.5, 0.0, 0.0, 0.0
-        terms = model.terms_for(shares, parameters, 1981, False).where(sky > 0, 0)
-        terms[0] *= sky
-        cube.mul_(direct[..., None]).add_(
-            hapke_mix(shares, albedos, terms, 1981, self._hapke.kind == "areal")
-        )
-        both = _Sum(
-            Scaled(batch.pixel_endmembers(), direct[..., None]), Reflected(albedos, terms, 1981)
-        )
+        in_sun = cast(Reflected, batch.pixel_endmembers())
+        in_shade = in_sun.under_sky(batch["emergence"], sky)
+        cube = batch["cube"].mul_(direct[..., None])
+        cube.add_(in_shade.cube(batch["abundances"], batch.bands))
+        both = _Sum(Scaled(in_sun, direct[..., None]), in_shade)
         return made | {"cube": cube, VARIABILITY.name: both, WHITE.name: white}
 
 

@@ -1,146 +1,135 @@
 """Mixing under Hapke's model. Pixels that are not lit are black."""
 
-from dataclasses import dataclass
-from typing import Annotated, Any, Literal
+from typing import Any
 
+import numpy as np
 import torch
 from torch import Tensor
 
+from hsiforge.core import checks
 from hsiforge.core.fields import IMAGE, Field
-from hsiforge.core.pixel_endmembers import PixelEndmembers
-from hsiforge.hapke import mixtures, model
-from hsiforge.ops import hapke
-from hsiforge.ops.hapke_terms import PARAMETERS
-from hsiforge.stages.batch import Batch, is_ranged
-from hsiforge.stages.lighting.angles import ANGLES, Bearing, Zenith
+from hsiforge.core.pixel_endmembers import PixelEndmembers, Shared
+from hsiforge.hapke.terms import Terms, terms_for
+from hsiforge.ops.hapke_terms import ANGLES, PARAMETERS, mixed_terms
+from hsiforge.ops.mix import mix
+from hsiforge.stages.batch import Batch
+from hsiforge.stages.endmembers.learned import Learned
+from hsiforge.stages.endmembers.measured import Measured
+from hsiforge.stages.mixing.grains import Albedos, Reflected, Samples
+from hsiforge.stages.mixing.surface import ROWS, Surface
 from hsiforge.stages.plan import LIT, VARIABILITY, Plan
-from hsiforge.stages.stage import Outputs, Stage
-from hsiforge.stages.tables import Fraction, Table, setting
+from hsiforge.stages.stage import Outputs
 
 HAS_DATA = Field("_has_data", IMAGE, dtype="bool")  # the mask, before shadows
 WHITE = Field("_white", IMAGE)  # what a white matt surface would read
+MASS = Field("mass_fractions", (*IMAGE, "material"))
 
-_PHOTOMETRY = PARAMETERS[len(ANGLES) :]
-_Lobe = Annotated[float, setting(ge=0, lt=1)]
-_Size = Annotated[float, setting(ge=0)]
-_Slope = Annotated[float, setting(ge=0, lt=90)]
+_MARGIN = 1.02  # for how much darker the model may be between the values of a range that are tried
 
 
-class Laboratory(Table):
-    kind: Literal["constant"] = "constant"
-    incidence: Zenith = 30.0
-    emergence: Zenith = 0.0
-    azimuth: Bearing = 0.0
-
-
-@dataclass(frozen=True, eq=False)
-class Reflected(PixelEndmembers):
-    albedos: Tensor  # [N, 1, 1, R, B]
-    terms: Tensor  # [TERMS, N, H, W]
-    year: int
-
-    def whole(self) -> Tensor:
-        return mixtures.each_reflectance(self.albedos, self.terms, self.year)
-
-    def cut(self, scenes: slice, rows: slice) -> "Reflected":
-        return Reflected(self.albedos[scenes], self.terms[:, scenes, rows], self.year)
-
-
-class Hapke(Stage):
-    table = "mixing"
+class Hapke(Surface):
     reads = ("abundances", "endmembers", "mask", *ANGLES, LIT.name)
     writes = ("cube", "mask", "endmembers", "albedos", VARIABILITY, HAS_DATA, WHITE)
-    fixed = ("h_function",)
     batched = True
     halo = 0
 
-    b: _Lobe | list[_Lobe] = 0.0
-    """How narrow the phase function's two lobes are; 0 is isotropic. This and the next four are
-    one number, or one per material."""
-    c: Fraction | list[Fraction] = 0.5
-    """The weight of the backward lobe."""
-    h: _Size | list[_Size] = 0.0
-    """The width of the opposition effect."""
-    b0: _Size | list[_Size] = 0.0
-    """The height of the opposition effect."""
-    roughness: _Slope | list[_Slope] = 0.0
-    """The mean slope, in degrees."""
-    h_function: Literal["1981", "1993", "2002", 1981, 1993, 2002] = "1981"
-    """Which of Hapke's approximations of Chandrasekhar's H, by its year."""
-    radiance_factor: bool = False
-    """Make the cube I/F, and not the reflectance factor."""
-    spectra: Literal["reflectance", "albedo"] = "reflectance"
-    """What the library holds: reflectances, or single-scattering albedos."""
-    laboratory: Laboratory = Laboratory()
-    """`{ incidence, emergence, azimuth }` in degrees, at which the library was measured and
-    `scene.endmembers` is given."""
+    # Whether every endmember that can come has an albedo, so that a GPU need not be asked.
+    _is_solvable: bool
 
     def setup(self, plan: Plan) -> None:
-        if plan.fields.keys() & {"scale", VARIABILITY.name}:
-            raise ValueError(
-                f"{self.kind} mixing needs endmembers.kind 'library', without scaling or variability"
-            )
-        for name in _PHOTOMETRY:
-            if isinstance(value := getattr(self, name), list) and len(value) != plan.materials:
-                raise ValueError(
-                    f"mixing.{name} has {len(value)} values but there are {plan.materials} materials"
-                )
+        if plan.stage(Learned) is not None:
+            raise ValueError(f"{self.kind} mixing needs endmembers.kind 'library' or 'bundles'")
+        super().setup(plan)
+        plan.read_pixel_endmembers()
+        if self.density is not None or self.grain_size is not None:
+            plan.write(MASS)
+        source = plan.writer("endmembers")
+        self._is_solvable = isinstance(source, Measured) and all(
+            self._can_solve(at, source.candidates(at)) for at in range(plan.materials)
+        )
 
     def run(self, batch: Batch) -> Outputs:
-        shares, lit, year = batch["abundances"], batch[LIT.name], int(self.h_function)
-        given = [getattr(self, name) for name in _PHOTOMETRY]
-        # Numbers, or [N, R] where the materials or the scenes differ.
-        photometry: list[Any] = [
-            batch.each_of(each, batch.materials)
-            if isinstance(each, list) or is_ranged(each)
-            else each
-            for each in given
-        ]
-        albedos, endmembers = self._both_forms(batch, photometry)
-        made = {"mask": batch["mask"] & lit, "endmembers": endmembers, "albedos": albedos}
-        in_pixels = [
-            mixtures.mean_by_share(shares, own[0] if len(own) == 1 else own[:, None, None])
-            if isinstance(each, list)
-            else own[:, :1, None].expand(batch.shape)
-            if is_ranged(each)
-            else own
-            for each, own in zip(given, photometry, strict=True)
-        ]
-        parameters = *(batch[name] for name in ANGLES), *in_pixels
-        terms = model.terms_for(shares, parameters, year, self.radiance_factor)
-        terms.view(torch.int32).bitwise_and_(
-            -lit.int()
-        )  # 0 where unlit, five times as fast as `where`
-        spread = albedos[:, None, None]
-        if "cube" in batch.wanted:
-            made["cube"] = hapke.hapke_mix(shares, spread, terms, year, self.kind == "areal")
-        if WHITE.name in batch.wanted:
-            cosines = batch["incidence"].deg2rad().cos()
-            made[WHITE.name] = cosines.where(lit, 0) if self.radiance_factor else lit.float()
-        return made | {
-            VARIABILITY.name: Reflected(spread, terms, year),
-            HAS_DATA.name: batch["mask"],
-        }
+        shares, lit, table = batch["abundances"], batch[LIT.name], self.table_for(batch)
+        made = self._maps(batch, table)
+        if made.keys() >= {*batch.wanted}:
+            return made
 
-    def _both_forms(self, batch: Batch, photometry: list[Any]) -> tuple[Tensor, Tensor]:
-        """The albedos, and the reflectance factors at the laboratory's geometry."""
-        spectra, year = batch["endmembers"], int(self.h_function)
-        angles = (getattr(self.laboratory, name) for name in ANGLES)
-        parameters = *(batch.each(a, 1) if is_ranged(a) else a for a in angles), *photometry
-        given_albedos, terms = (
-            self.spectra == "albedo",
-            model.terms_for(spectra, parameters, year, False),
+        samples, spectra = self._samples(batch, table), batch["endmembers"]
+        albedos = self._albedos(samples, spectra)
+        if samples.are_albedos or samples.growth is not None:
+            spectra = samples.terms.convert(albedos)
+        made |= {"albedos": albedos, "endmembers": spectra}
+        if made.keys() >= {*batch.wanted}:
+            return made
+
+        own: PixelEndmembers = Shared(albedos, None, batch.shape[1:])
+        if "scale" in batch or VARIABILITY.name in batch:
+            own = Albedos(batch.pixel_endmembers(), samples)
+        photometry, angles = table[len(ANGLES) : len(PARAMETERS)], [batch[each] for each in ANGLES]
+        variant = self.variant(self.radiance_factor)
+        values = mixed_terms(shares, photometry, *angles, lit, *variant)
+        terms = Terms(values, variant.year, samples.terms.grains)
+        made[VARIABILITY.name] = reflected = Reflected(own, terms, self.kind == "areal")
+        if "cube" in batch.wanted:
+            made["cube"] = reflected.cube(shares, batch.bands)
+        return made
+
+    def _maps(self, batch: Batch, table: Tensor) -> dict[str, Any]:
+        """Those of the wanted fields that need no spectra."""
+        shares, lit = batch["abundances"], batch[LIT.name]
+        made = {HAS_DATA.name: batch["mask"]}
+        if "mask" in batch.wanted:
+            made["mask"] = batch["mask"] & lit
+        if MASS.name in batch.wanted:
+            weights = (table[ROWS.index("density")] * table[ROWS.index("grain_size")])[
+                :, None, None
+            ]
+            made[MASS.name] = (shares * weights).div_(mix(shares, weights[..., None]))
+        if WHITE.name in batch.wanted and self.radiance_factor:
+            made[WHITE.name] = batch["incidence"].deg2rad().cos().where(lit, 0)
+        elif WHITE.name in batch.wanted:
+            made[WHITE.name] = lit.float()
+        return made
+
+    def _samples(self, batch: Batch, table: Tensor) -> Samples:
+        rows, grains, variant = table.unbind(), self._by_band, self.variant()
+        if grains is not None:
+            grains = grains._replace(table=batch.constant(grains.table))
+        values = terms_for(batch["endmembers"], dict(zip(PARAMETERS, rows, strict=False)), variant)
+        *_, size, measured_size, index = rows
+        moved = (
+            (None, None) if self.laboratory.grain_size is None else (size / measured_size, index)
         )
-        converted = hapke.hapke(spectra, terms, year, not given_albedos, False)
-        if converted.isnan().any():
-            where = tuple(torch.nonzero(converted.isnan())[0].tolist())
-            problem = (
-                "is outside [0, 1]" if given_albedos else "is that of no albedo at this photometry"
-            )
-            raise ValueError(
-                f"material {where[1]}'s {self.spectra} of {spectra[where]:.3g} in band {where[2]} {problem}"
-            )
-        return (spectra, converted) if given_albedos else (converted, spectra)
+        return Samples(Terms(values, variant.year, grains), self.spectra == "albedo", *moved)
+
+    def _albedos(self, samples: Samples, spectra: Tensor) -> Tensor:
+        albedos = samples.albedos(spectra, clip=self._is_solvable)
+        if self._is_solvable or checks.is_recording(albedos) or not albedos.isnan().any():
+            return albedos
+        where = tuple(torch.nonzero(albedos.isnan())[0].tolist())
+        problem = (
+            "is outside [0, 1]"
+            if samples.are_albedos
+            else "is that of no albedo at this photometry"
+        )
+        raise ValueError(
+            f"material {where[1]}'s {self.spectra} of {spectra[where]:.3g} in band {where[2]} {problem}"
+        )
+
+    def _can_solve(self, material: int, spectra: Tensor) -> bool:
+        """Whether spectra [K, B] have albedos at the ends and the middle of every range."""
+        if not spectra.min() >= 0:
+            return False
+        if self.spectra == "albedo":
+            return bool(spectra.max() <= 1)
+        ends = (each[: len(PARAMETERS), 0, material].tolist() for each in (self._least, self._most))
+        tried = [np.unique(np.linspace(low, high, 3)) for low, high in zip(*ends, strict=True)]
+        grid = [each.ravel() for each in np.meshgrid(*tried, indexing="ij")]
+        white, variant = spectra.new_ones(len(grid[0]), 1), self.variant()
+        values = terms_for(white, dict(zip(PARAMETERS, grid, strict=True)), variant)
+        white = white.expand(-1, spectra.shape[1]) if self._by_band else white
+        brightest = Terms(values, variant.year, self._by_band).convert(white)
+        return bool((brightest.amin(0) >= _MARGIN * spectra.amax(0)).all())
 
 
 class Intimate(Hapke):

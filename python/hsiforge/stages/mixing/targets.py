@@ -13,14 +13,14 @@ from hsiforge.core.pixel_endmembers import PixelEndmembers, Shared
 from hsiforge.ops import draw
 from hsiforge.stages.batch import Batch
 from hsiforge.stages.endmembers.measured import library_at
-from hsiforge.stages.mixing.hapke import WHITE
+from hsiforge.stages.mixing.hapke import MASS, WHITE
 from hsiforge.stages.plan import VARIABILITY, Plan
 from hsiforge.stages.sources import Arrays
 from hsiforge.stages.stage import Outputs, Stage
 from hsiforge.stages.tables import Fraction, Positive, setting
 
 # What the targets are in the other fields with a value for each material.
-_FILLS = {"scale": 1, "library_rows": -1, "albedos": torch.nan}
+_FILLS = {"scale": 1, "library_rows": -1, "albedos": torch.nan, MASS.name: 0}
 
 
 class Targets(Stage):
@@ -71,7 +71,7 @@ class Targets(Stage):
         plan.read(WHITE.name)
 
     def run(self, batch: Batch) -> Outputs:
-        spectra, kinds = self._spectra.to(batch.device), len(self._spectra)
+        spectra, kinds = batch.constant(self._spectra), len(self._spectra)
         places, which = self._placed(batch)
         targets = which.new_zeros(batch.shape)
         targets.view(-1).index_add_(0, places, which)
