@@ -1,6 +1,6 @@
-"""From a reflectance cube with angle maps, and laboratory spectra, to albedo and mineral fractions.
+"""From a reflectance cube with angle maps, and laboratory spectra, to mineral fractions.
 
-To try it on a scene whose fractions are known:
+`hsiforge minerals` does this for files of any size. To try it on a scene whose fractions are known:
 
     hsiforge generate regolith --size 128 -o mars.zarr
     hsiforge export mars.zarr -o mars.npz && hsiforge export mars.zarr -o mars.tif
@@ -37,22 +37,19 @@ minerals = hf.io.read_library(given.spectra).for_cube(real.wavelengths)
 table = torch.tensor(given.photometry or [[0.43, 0.39, 0.16, 0.2, 25]]).expand(
     len(minerals.names), 5
 )
-pure = hf.hapke.albedo(
-    torch.tensor(minerals.spectra).float(), hf.hapke.LABORATORY, hf.Photometry(*table.T)
+result = hf.hapke.minerals(
+    real.cube,
+    minerals.spectra,
+    geometry,
+    hf.Photometry(*table.T),
+    mask=real.mask,
+    radiance_factor=real.quantity == "I/F",
 )
 
-# Grains mix linearly in albedo. A pixel's photometry depends on its fractions, so they take turns.
-fractions = torch.full((len(table),), 1 / len(table))
-for _ in range(3):
-    photometry = hf.Photometry(*(fractions @ table).unbind(-1))
-    albedo = hf.hapke.albedo(
-        real.cube, geometry, photometry, clip=True, radiance_factor=real.quantity == "I/F"
-    )
-    fractions = hf.unmix.fcls(albedo, pure, real.mask)
-
-usable = fractions.isfinite().all(-1)
+fractions, usable = result.fractions, result.misfit.isfinite()
+spectra = torch.tensor(minerals.spectra).float()
 found = hf.Scene(
-    albedo, usable, fractions, pure, real.wavelengths, minerals.names, quantity="albedo"
+    real.cube, usable, fractions, spectra, real.wavelengths, minerals.names, quantity=real.quantity
 )
 hf.write_scene(found, given.output)
 for name, share in zip(minerals.names, fractions[usable].mean(0), strict=True):

@@ -105,16 +105,28 @@ class ReadingWithLibrary(Reading):
 
 
 def reads(command: Callable[..., None]) -> Callable[..., None]:
-    """Gives a command the fields of its `reading` as options."""
+    """Gives a command the fields of its `reading`, and of its other dataclasses, as options."""
     own = dict(inspect.signature(command).parameters)
-    kind = own.pop("reading").annotation
-    shared = inspect.signature(kind).parameters
+    kinds = {
+        name: own.pop(name).annotation
+        for name in list(own)
+        if dataclasses.is_dataclass(own[name].annotation)
+    }
+    shared = {name: inspect.signature(kind).parameters for name, kind in kinds.items()}
 
     @functools.wraps(command)
     def run(**arguments: Any) -> None:
-        command(reading=kind(**{name: arguments.pop(name) for name in shared}), **arguments)
+        given = {
+            name: kinds[name](**{key: arguments.pop(key) for key in keys})
+            for name, keys in shared.items()
+        }
+        command(**given, **arguments)
 
-    every = [each.replace(kind=each.KEYWORD_ONLY) for each in (own | shared).values()]
+    every = [
+        each.replace(kind=each.KEYWORD_ONLY)
+        for group in (own, *shared.values())
+        for each in group.values()
+    ]
     run.__signature__ = inspect.Signature(every)  # type: ignore[attr-defined]
     run.__annotations__ = {each.name: each.annotation for each in every}
     return run

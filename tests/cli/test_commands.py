@@ -97,7 +97,7 @@ def test_info(command):
         ("generate jasper -o a --set sensor.snrr=3", "did you mean 'snr'"),
         ("train none.mat -o a.safetensors", "none.mat does not exist"),
         ("train none.mat -o a.mat", "must end in .safetensors"),
-        ("invert none.npy -o a.npy", "give either --incidence"),
+        ("invert none.npy --emergence 5 -o a.npy", "give either --incidence"),
     ],
 )
 def test_a_mistake_gives_one_line_and_writes_nothing(command, arguments, message):
