@@ -19,7 +19,7 @@ set(ops automaton blur components confine draw expand fma_peak hapke hapke_terms
   least_squares limit mix moments nmf noise render scale total_variation voronoi)
 list(APPEND ops endmember_sums mesma sparse_least_squares sparse_step spectral_gaps
   simplex_sums variability_step)
-list(APPEND ops correlated_noise facets filtered_noise impulses relief shadows)
+list(APPEND ops correlated_noise facets filtered_noise impulses relief row_means shadows)
 
 if(HSIFORGE_CUDA STREQUAL "AUTO")
   include(CheckLanguage)

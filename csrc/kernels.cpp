@@ -22,6 +22,7 @@
 #include "math/noise.h"
 #include "math/relief.h"
 #include "math/render.h"
+#include "math/row_means.h"
 #include "math/scale.h"
 #include "math/shadows.h"
 #include "math/simplex_sums.h"
@@ -143,6 +144,7 @@ constexpr Kernel kKernels[] = {
     kernel<refine_layout>("refine_layout_float32"),
     kernel<relief>("relief_float32"),
     kernel<render>("render_float32"),
+    kernel<row_means>("row_means_float32"),
     kernel<scale>("scale_float32"),
     kernel<simplex_sums>("simplex_sums_float64"),
     kernel<sparse_least_squares>("sparse_least_squares_float64"),

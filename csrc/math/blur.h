@@ -1,4 +1,5 @@
-// Convolution along one axis, with the edge value continued beyond it.
+// Convolution of images down their columns and then along their rows, with the edge value continued
+// beyond it.
 #pragma once
 
 #include "math/real.h"
@@ -6,37 +7,27 @@
 namespace hsiforge::BACKEND {
 
 struct BlurArgs {
-  const float* values;  // [outer, length, inner]
-  const float* taps;    // [outer / group, 2 * radius + 1]
-  float* out;           // [outer, length / step, inner]
-  i64 outer, length, inner, radius, group;
+  const float* values;  // [count, height, width, inner]
+  const float* taps;    // [kinds, 2 * radius + 1]
+  float* out;           // [count, height / step, width / step, inner]
+  float* spare;         // [count, height / step, width, inner], for a GPU to work in
+  i64 count, kinds;     // one kind for all images, or one for each
+  i64 height, width, inner, radius;
   i64 step;  // only the result in the middle of each run of this many is kept
-  ARGUMENTS(values, taps, out, outer, length, inner, radius, group, step)
+  ARGUMENTS(values, taps, out, spare, count, kinds, height, width, inner, radius, step)
+
+  HD const float* taps_of(i64 n) const { return taps + (kinds > 1 ? n : 0) * (2 * radius + 1); }
+  // Of the input, for a place of the output.
+  HD i64 middle(i64 place) const { return place * step + (step - 1) / 2; }
 };
 
 void blur(const BlurArgs& args, const Launch& launch);
 
-// What a row of `inner` results is made from.
-struct BlurRow {
-  const float *values, *taps;
-  i64 place;
-
-  HD BlurRow(const BlurArgs& args, i64 row) {
-    const i64 kept = args.length / args.step, outer = row / kept;
-    place = (row - outer * kept) * args.step + (args.step - 1) / 2;
-    values = args.values + (outer * args.length + place) * args.inner;
-    taps = args.taps + outer / args.group * (2 * args.radius + 1);
-  }
-};
-
-// read(offset) gives the value that many elements away.
+// read(offset) gives the value that many places away.
 template <class Real, class Read>
-HD Real blurred(const BlurArgs& args, const BlurRow& row, Read read) {
+HD Real blurred(const float* taps, i64 radius, Read read) {
   Real sum{};
-  for (i64 tap = -args.radius; tap <= args.radius; ++tap) {
-    const i64 step = clamp(tap, -row.place, args.length - 1 - row.place);
-    sum += row.taps[tap + args.radius] * read(step * args.inner);
-  }
+  for (i64 tap = -radius; tap <= radius; ++tap) sum += taps[tap + radius] * read(tap);
   return sum;
 }
 

@@ -55,7 +55,7 @@ def calls():
             0.6,
             torch.tensor([[8, 0.2, 0.5, 5, 0.5, 0.7], [4, 0.9, 0, 3, 0.1, 0.5]]).double(),
         ),
-        "blur": (cube, rand(2, 5), 1, 5),
+        "blur": (rand(2, 4, 6, 19), rand(2, 5), 2),
         "bowls": (rand(2, 2).double(), 5, 7),
         "components": (
             maps,
@@ -144,6 +144,7 @@ def calls():
             4,
             torch.ones(2, 3) * 0.5 + torch.eye(3)[2] / 2,
         ),
+        "row_means": (cube, rand(2, 5, 7)),
         "scale": (maps, rand(3, 3, 3), rand(3)),
         "shadows": ground,
         "simplex_sums": (rand(3, 9).double(), rand(18).double(), rand(9).double(), 3),

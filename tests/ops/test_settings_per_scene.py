@@ -29,9 +29,8 @@ def test_automaton(device, dtype, materials):
 
 def test_blur(device):
     values, taps = torch.rand(3, 6, 5, 70, device=device), torch.rand(3, 5, device=device)
-    for dim in 1, 2:
-        wanted = [blur(each, own, dim - 1) for each, own in zip(values, taps, strict=True)]
-        assert torch.equal(blur(values, taps, dim), torch.stack(wanted))
+    wanted = [blur(values[at, None], taps[at, None]) for at in range(3)]
+    assert torch.equal(blur(values, taps), torch.cat(wanted))
 
 
 def test_gamma_variates(device):

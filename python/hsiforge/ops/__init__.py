@@ -24,6 +24,7 @@ from hsiforge.ops import (  # noqa: F401
     noise,
     relief,
     render,
+    row_means,
     scale,
     shadows,
     simplex_sums,

@@ -1,4 +1,4 @@
-"""Convolution along one axis, with the edge value continued beyond it."""
+"""Convolution of images along both axes, with the edge value continued beyond it."""
 
 import math
 
@@ -11,43 +11,43 @@ from hsiforge.ops.memory import new_output
 from hsiforge.ops.registration import define
 
 
-def _shape(values: Tensor, taps: Tensor, dim: int, step: int) -> list[int]:
-    native.check_dtype((torch.float32,), values=values, taps=taps)
-    checks.integer("dim", dim, 0, values.ndim - 1)
-    if taps.ndim not in (1, 2) or taps.shape[-1] % 2 == 0:
-        raise ValueError(f"taps must be a list of odd length, not {list(taps.shape)}")
-    if taps.ndim == 2 and (dim == 0 or taps.shape[0] != values.shape[0]):
-        raise ValueError(
-            f"taps {list(taps.shape)} are not a list for each of values {list(values.shape)}"
-        )
-    if values.shape[dim] % checks.integer("step", step, 1):
-        raise ValueError(f"step {step} does not divide the length {values.shape[dim]}")
-    return [*values.shape[:dim], values.shape[dim] // step, *values.shape[dim + 1 :]]
+def _shape(images: Tensor, taps: Tensor, step: int = 1) -> list[int]:
+    native.check_dtype((torch.float32,), images=images, taps=taps)
+    if images.ndim < 3:
+        raise ValueError(f"images must be [count, height, width, ...], not {list(images.shape)}")
+    count, height, width, *rest = images.shape
+    checks.shape("taps", taps, 1 if taps.shape[:1] == (1,) else count, "taps")
+    if taps.shape[1] % 2 == 0:
+        raise ValueError(f"taps must be odd in number, not {taps.shape[1]}")
+    if height % checks.integer("step", step, 1) or width % step:
+        raise ValueError(f"step {step} does not divide the size {height}×{width}")
+    return [count, height // step, width // step, *rest]
 
 
-def _run(values: Tensor, taps: Tensor, dim: int, step: int = 1) -> Tensor:
-    out = new_output(values, _shape(values, taps, dim, step))
+def _run(images: Tensor, taps: Tensor, step: int = 1) -> Tensor:
+    out = new_output(images, _shape(images, taps, step))
     if out.numel():
-        outer = math.prod(out.shape[:dim])
         native.launch(
             "blur",
-            values=values.contiguous(),
+            values=images.contiguous(),
             taps=taps.contiguous(),
             out=out,
-            outer=outer,
-            length=values.shape[dim],
+            spare=images.new_empty(out.numel() * step),  # which a CPU never touches
+            count=len(images),
+            kinds=len(taps),
+            height=images.shape[1],
+            width=images.shape[2],
+            inner=math.prod(images.shape[3:]),
+            radius=taps.shape[1] // 2,
             step=step,
-            inner=math.prod(out.shape[dim + 1 :]),
-            radius=taps.shape[-1] // 2,
-            group=outer // math.prod(taps.shape[:-1]),
         )
     return out
 
 
-def _fake(values: Tensor, taps: Tensor, dim: int, step: int = 1) -> Tensor:
-    return values.new_empty(_shape(values, taps, dim, step))
-
-
-# Each item along the first axis may have its own taps. Of each `step` results, only the one
-# in the middle, or just before it, is made.
-blur = define("blur(Tensor values, Tensor taps, int dim, int step=1) -> Tensor", _run, _fake)
+# Images [N, H, W, ...] with taps [N or 1, T]. Of each square of `step` on a side, only the result in the
+# middle, or just before it, is made.
+blur = define(
+    "blur(Tensor images, Tensor taps, int step=1) -> Tensor",
+    _run,
+    lambda images, *rest: images.new_empty(_shape(images, *rest)),
+)

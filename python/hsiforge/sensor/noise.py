@@ -1,7 +1,6 @@
 """Noise at a given signal-to-noise ratio."""
 
-from collections.abc import Callable, Iterable
-from functools import reduce
+from collections.abc import Iterable
 from typing import NamedTuple
 
 import torch
@@ -10,9 +9,9 @@ from torch import Tensor
 from hsiforge.core import checks
 from hsiforge.ops.mix import mix, mix_transposed
 from hsiforge.ops.noise import add_noise_
+from hsiforge.ops.row_means import row_means
 
 SNR_LIMITS = (-100.0, 300.0)  # dB
-_PART = 1 << 20  # values, so that the temporaries of a large scene stay small
 
 
 class Added(NamedTuple):
@@ -24,27 +23,20 @@ class Added(NamedTuple):
 
 
 def scene_mean(values: Tensor) -> Tensor:
-    """The mean over each scene of values [N, ...] >= 0, leaving out NaN."""
-    flat = values.flatten(1)
-    return (
-        mean_of_parts(lambda: flat.split(_PART, 1)) if flat.shape[1] else flat.new_zeros(len(flat))
-    )
+    """The mean [N] over each scene of values [N, H, W, 1] >= 0, leaving out NaN."""
+    return mean_of_strips([values])[:, 0] if values.numel() else values.new_zeros(len(values))
 
 
-def mean_of_parts(parts: Callable[[], Iterable[Tensor]]) -> Tensor:
-    """`scene_mean` of values that come in parts, which it asks for twice.
+def mean_of_strips(strips: Iterable[Tensor]) -> Tensor:
+    """`scene_mean` as [N, 1], however the rows are cut."""
+    known, mean = gained_levels(((own[..., 0] >= 0).float(), own.nan_to_num()) for own in strips)
+    assert mean is not None
+    return mean / known.clamp(min=1e-20)
 
-    It adds integers, so that neither the parts, the thread count nor the batch can change the result.
-    """
-    peak = reduce(torch.maximum, (part.flatten(1).nan_to_num(0, 0, 0).amax(1) for part in parts()))
-    unit = peak.clamp(min=1e-25) * 2**-30
 
-    def sums(part: Tensor) -> Tensor:
-        whole = (part.nan_to_num(0, 0, 0) / unit[:, None]).long()
-        return torch.stack([whole.sum(1), part.isfinite().sum(1)])
-
-    total, count = reduce(torch.add, (sums(part.flatten(1)) for part in parts()))
-    return (total * unit.double() / count.clamp(min=1)).float()
+def band_mean(values: Tensor) -> Tensor:
+    """[N, 1] from [N, B]. Unlike torch's, its rounding does not depend on the batch."""
+    return row_means(values[..., None], None)[:, :1]
 
 
 def linear_power(weights: Tensor, products: Tensor) -> Tensor:
@@ -77,23 +69,15 @@ class Levels(NamedTuple):
 
 def levels_of(strips: Iterable[Tensor], per_band: bool, with_signal: bool) -> Levels:
     """Of cubes that come as strips [N, rows, W, B], however those are cut."""
-    powers, signals = [], []
-    for cube in strips:
-        squares = cube * cube if per_band else mix_transposed(cube, cube[..., None, :])
-        powers.append(_means(squares) / (1 if per_band else cube.shape[-1]))
-        signals += [_means(cube)] if with_signal else []
-    return Levels(_means(torch.cat(powers, 1)), _means(torch.cat(signals, 1)) if signals else None)
+    signal, power = _down([row_means(cube, None) for cube in strips]).chunk(2, 1)
+    return Levels(power if per_band else band_mean(power), signal if with_signal else None)
 
 
 def gained_levels(strips: Iterable[tuple[Tensor, Tensor]]) -> Levels:
     """Of gains [N, rows, W] and values [N, rows, W, C] that come as strips, however those are cut:
     the mean squared gain [N, 1] as the power, and the mean of the values times it as the signal."""
-    squares, values = [], []
-    for gain, own in strips:
-        weights = gain * gain * (1 / gain.shape[2])
-        squares.append(mix(weights, torch.ones_like(weights)[..., None]))
-        values.append(mix(weights, own))
-    return Levels(_means(torch.cat(squares, 1)), _means(torch.cat(values, 1)))
+    means = _down([row_means(values, gain) for gain, values in strips])
+    return Levels(means[:, -1:], means[:, :-1])
 
 
 def add_white_noise(
@@ -110,6 +94,7 @@ def add_white_noise(
     return sigma
 
 
-def _means(values: Tensor) -> Tensor:
-    """Along the last axis but one, through `mix`, which adds in one order whatever the batch."""
-    return mix(values.new_full(values.shape[:-1], 1 / values.shape[-2]), values)
+def _down(strips: list[Tensor]) -> Tensor:
+    """The means [N, C] over the rows of strips [N, rows, C]."""
+    rows = torch.cat(strips, 1) if len(strips) > 1 else strips[0]
+    return row_means(rows, None)[:, : rows.shape[2]]

@@ -74,18 +74,17 @@ def _padded_taps(fwhm: float, shift: float, length: int) -> Values:
 class PointSpread:
     """Gives one pixel for each square of `step` on a side, from the Gaussian around its middle."""
 
-    taps: Tensor  # [T], or each scene's [N, T]
+    taps: Tensor  # [N, T], or [1, T] for all scenes
     step: int
 
     @classmethod
     def of(cls, batch: Batch, fwhm: float, step: int = 1) -> "PointSpread":
         shift = 0.0 if step % 2 else 0.5
         length = len(gaussian_taps(batch.ends(fwhm)[1], shift))
-        taps = batch.table(lambda own: _padded_taps(own, shift, length), fwhm)
-        return cls(taps if len(taps) > 1 else taps[0], step)
+        return cls(batch.table(lambda own: _padded_taps(own, shift, length), fwhm), step)
 
     def __call__(self, images: Tensor) -> Tensor:
-        return blur(blur(images, self.taps, 1, self.step), self.taps, 2, self.step)
+        return blur(images, self.taps, self.step)
 
     def mean(self, abundances: Tensor, values: Tensor) -> Tensor:
         """Of values [N, H, W, R, K]. Where a material is absent, the middle pixel's."""
@@ -111,7 +110,7 @@ class Footprint(PixelEndmembers):
 
     def cut(self, scenes: slice, rows: slice) -> "Footprint":
         taps = self.spread.taps
-        spread = replace(self.spread, taps=taps[scenes] if taps.ndim > 1 else taps)
+        spread = replace(self.spread, taps=taps[scenes] if len(taps) > 1 else taps)
         return Footprint(
             self.source.cut(scenes, ALL), self.abundances[scenes], spread, self.rows[rows]
         )

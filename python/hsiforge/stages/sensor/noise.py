@@ -1,7 +1,7 @@
 """Gaussian noise, at a signal-to-noise ratio or as a generator learned it."""
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from typing import Any, ClassVar, Literal, Self
 
 import torch
@@ -19,11 +19,11 @@ from hsiforge.sensor.noise import (
     Added,
     Levels,
     add_white_noise,
+    band_mean,
     gained_levels,
     levels_of,
-    mean_of_parts,
+    mean_of_strips,
     noise_share,
-    scene_mean,
     sigma_at,
 )
 from hsiforge.stages.batch import Batch, is_ranged
@@ -111,7 +111,7 @@ class Noise(Stage):
             return Added(sigma), sigma
         # That part of the variance is in proportion to each value.
         signal = levels.signal.clamp(min=1e-20)
-        level = signal if self.per_band else scene_mean(signal)[:, None]
+        level = signal if self.per_band else band_mean(signal)
         parts = batch.table(lambda part: (math.sqrt(1 - part), part), self.photon_fraction)
         floor, photon = sigma * parts[:, :1], sigma * sigma * parts[:, 1:] / level
         return Added(floor, photon), torch.sqrt(floor * floor + photon * signal)
@@ -139,12 +139,10 @@ class RenderedNoise(Noise):
         return fused
 
     def survey(self, batch: Batch) -> Levels:
-        def strips() -> Iterator[Any]:
-            return (strip.get(VARIABILITY.name) for strip in batch.strips())
-
+        strips = (strip.get(VARIABILITY.name) for strip in batch.strips())
         if self._learned:
-            return levels_before_mixing(strips())
-        return Levels(mean_of_parts(lambda: (each.power() for each in strips()))[:, None], None)
+            return levels_before_mixing(strips)
+        return Levels(mean_of_strips(each.power() for each in strips), None)
 
     def run(self, batch: Batch) -> Outputs:
         if "cube" in batch:  # made already, for another field
