@@ -27,6 +27,8 @@ HD void blur_run(const float* taps, i64 radius, float* to, i64 size, Source sour
   constexpr int lanes = kLanes<float>;
   i64 i = 0;
   for (; i + Strip::kVectors * lanes <= size; i += Strip::kVectors * lanes) {
+    fetch_ahead(source(radius) + i, Strip::kVectors * lanes);  // the only one not read lately
+    fetch_ahead(to + i, Strip::kVectors * lanes);
     const Strip sums = blurred<Strip>(taps, radius, [&](i64 offset) {
       Strip strip;
       UNROLL for (int v = 0; v < Strip::kVectors; ++v) strip.parts[v] =
