@@ -34,7 +34,7 @@ class Haze(Stage):
 
     def run(self, batch: Batch) -> Outputs:
         angstrom = 1 + batch.uniform(1)  # [N, 1]: each scene's own aerosol, the same on every run
-        depth = batch.each(self.depth, 1) * torch.exp(-angstrom * self._ratios.to(batch.device))
+        depth = batch.each(self.depth, 1) * torch.exp(-angstrom * batch.constant(self._ratios))
         transmittance = torch.exp(-depth)  # [N, B]
         glow = batch.each(self.airlight, 1) * (1 - transmittance)
         cube = batch["cube"].mul_(transmittance[:, None, None]).add_(glow[:, None, None])

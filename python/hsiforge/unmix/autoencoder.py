@@ -130,7 +130,6 @@ def _summed_products(left: Tensor, right: Tensor) -> Tensor:
     return total
 
 
-@unmixes_in_kind
 @contextmanager
 def _repeatable_convolutions() -> Iterator[None]:
     """Left to itself, cuDNN picks its algorithms by timing them, and some add in any order."""
@@ -143,6 +142,7 @@ def _repeatable_convolutions() -> Iterator[None]:
         cudnn.benchmark, cudnn.deterministic = before
 
 
+@unmixes_in_kind
 @runtime.isolated
 @_repeatable_convolutions()
 def cnnaeu(

@@ -1,7 +1,7 @@
 """Geometry from terrain under the Sun."""
 
 import math
-from functools import partial
+from functools import lru_cache, partial
 from typing import Annotated, NamedTuple
 
 import torch
@@ -13,7 +13,7 @@ from hsiforge.ops import draw
 from hsiforge.ops.facets import facets
 from hsiforge.ops.relief import MAX_FEATURES, bowls
 from hsiforge.ops.shadows import shadows
-from hsiforge.stages.batch import Batch
+from hsiforge.stages.batch import Batch, is_ranged
 from hsiforge.stages.lighting.angles import ANGLES, Bearing, Geometry, Zenith
 from hsiforge.stages.plan import LIT, Plan, check_crop
 from hsiforge.stages.sources import Arrays
@@ -26,6 +26,7 @@ from hsiforge.terrain.lighting import rays_to
 DIRECT, SKY = Field("_direct", IMAGE), Field("_sky", IMAGE)
 SUNLIT, COS_SUN = Field("_sunlit", IMAGE, dtype="bool"), Field("_cos_sun")
 _FOR_SHADING = frozenset(field.name for field in (DIRECT, SKY, SUNLIT))
+_LARGEST_KEPT = 1 << 20  # pixels
 _CORNER = "elevation_corner"
 _Place = Annotated[int, setting(ge=0)]
 
@@ -52,9 +53,12 @@ class Terrain(Geometry):
     def setup(self, plan: Plan) -> None:
         plan.write(DIRECT, SKY, SUNLIT, COS_SUN)
 
+    @property
+    def angles(self) -> tuple[float, float, float, float]:
+        return self.sun_zenith, self.sun_azimuth, self.view_zenith, self.view_azimuth
+
     def ground(self, batch: Batch, heights: Tensor, steps: Tensor | None = None) -> _Ground:
-        angles = self.sun_zenith, self.sun_azimuth, self.view_zenith, self.view_azimuth
-        rays = batch.table(rays_to, *angles, dtype=torch.float64)
+        rays = batch.table(rays_to, *self.angles, dtype=torch.float64)
         return _Ground(heights, rays, steps, shadows(heights, rays, steps))
 
     def run(self, batch: Batch) -> Outputs:
@@ -82,8 +86,22 @@ class Crater(Terrain):
     """As a part of the diameter; 0.5 is a hemisphere."""
 
     def survey(self, batch: Batch) -> _Ground:
-        shapes = batch.table(lambda *own: own, self.diameter, self.depth, dtype=torch.float64)
-        return self.ground(batch, bowls(shapes, *batch.size))
+        shape = self.diameter, self.depth
+        if is_ranged(*shape, *self.angles) or math.prod(batch.size) > _LARGEST_KEPT:
+            shapes = batch.table(lambda *own: own, *shape, dtype=torch.float64)
+            return self.ground(batch, bowls(shapes, *batch.size))
+        heights, rays, hidden = map(batch.constant, _crater(batch.size, shape, self.angles))
+        return _Ground(heights, rays, None, hidden)
+
+
+@lru_cache(maxsize=16)
+def _crater(
+    size: tuple[int, int], shape: tuple[float, float], angles: tuple[float, ...]
+) -> tuple[Tensor, Tensor, Tensor]:
+    """It is the same in every scene, so small ones are kept."""
+    heights = relief.bowl(size, *shape)[None]
+    rays = torch.tensor([rays_to(*angles)], dtype=torch.float64)
+    return heights, rays, shadows(heights, rays, None)
 
 
 class Fractal(Terrain):

@@ -10,7 +10,7 @@ from torch import Tensor
 
 from hsiforge.core.arrays import ArrayLike
 from hsiforge.core.pixel_endmembers import PixelEndmembers
-from hsiforge.ops.mix import mix
+from hsiforge.ops.mix import mix, mix_transposed
 from hsiforge.sensor.bands import covered, responses
 from hsiforge.stages.batch import Batch
 from hsiforge.stages.plan import VARIABILITY, Plan
@@ -19,6 +19,14 @@ from hsiforge.stages.stage import Outputs, Stage
 from hsiforge.stages.tables import Positive, Table, setting
 
 MAX_BANDS = 10_000
+_FEW_BANDS = 16  # to fill a vector with, so a CPU's lanes run along the spectra
+
+
+def on_bands(spectra: Tensor, responses: Tensor) -> Tensor:
+    """Spectra [..., B] through responses [B, bands]."""
+    if spectra.is_cpu and responses.shape[1] < _FEW_BANDS:
+        return mix_transposed(spectra, responses.T)
+    return mix(spectra, responses)
 
 
 class EvenBands(Table):
@@ -113,7 +121,7 @@ class Bands(OnBands):
         return {
             name: Resampled(batch.get(name), weights)
             if name == VARIABILITY.name
-            else mix(batch[name], weights)
+            else on_bands(batch[name], weights)
             for name in batch.wanted
         }
 
@@ -124,7 +132,7 @@ class Resampled(PixelEndmembers):
     responses: Tensor
 
     def whole(self) -> Tensor:
-        return mix(self.source.whole(), self.responses)
+        return on_bands(self.source.whole(), self.responses)
 
     def cut(self, scenes: slice, rows: slice) -> "Resampled":
         return Resampled(self.source.cut(scenes, rows), self.responses)

@@ -4,10 +4,9 @@ fusion."""
 from torch import Tensor
 
 from hsiforge.core.fields import IMAGE, Field
-from hsiforge.ops.mix import mix
 from hsiforge.stages.batch import Batch
 from hsiforge.stages.plan import Plan
-from hsiforge.stages.sensor.bands import BandList, OnBands
+from hsiforge.stages.sensor.bands import BandList, OnBands, on_bands
 from hsiforge.stages.sensor.noise import SecondNoise
 from hsiforge.stages.stage import Outputs
 
@@ -33,7 +32,7 @@ class View(OnBands):
     def run(self, batch: Batch) -> Outputs:
         weights = batch.constant(self._responses)
         made = {
-            f"view_{name}": mix(batch[name], weights)
+            f"view_{name}": on_bands(batch[name], weights)
             for name in self.reads
             if f"view_{name}" in batch.wanted
         }
