@@ -112,11 +112,14 @@ def only_describes(op, name):
 
 class Graph:
     def __init__(self):
-        self.steps, self.buffers = [], []
+        self.steps, self.buffers, self.generators = [], [], {}
+
+    def register_generator_state(self, generator):
+        self.generators[generator] = generator.get_state()
 
     def replay(self):
         launch("graph")
-        with no_dispatch():
+        with no_dispatch(), torch.no_grad():
             for step in self.steps:
                 step()
 
@@ -124,7 +127,7 @@ class Graph:
         """Gives the op's results, whose values mean nothing until a replay."""
         if op._schema.is_mutable:
             self.steps.append(lambda: op(*args, **kwargs))
-            return kwargs.get("out", args[0])
+            return kwargs.get("out", args[0]) if op._schema.returns else None
         for stand_in in torch.Tensor.zero_, lambda each: each.fill_(1):  # an index, or a divisor
             with contextlib.suppress(RuntimeError):
                 given = tree_map_only(Tensor, lambda t, f=stand_in: f(t.clone()), (args, kwargs))
@@ -167,7 +170,7 @@ class Rules(TorchDispatchMode):
             result = op(*args, **kwargs)
             if graph and "empty" in name:
                 graph.buffers.append(result)
-            elif graph and not tensors:  # made from nothing, on a device that is not yet known
+            elif graph and not tensors and isinstance(result, Tensor):  # its device is not yet known
                 graph.fill_at_replay(result, lambda: op(*args, **kwargs))
         unmarked = name != "lift_fresh" and all(place_of(each) == UNMARKED for each in tensors)
         if name != "copy_" and (places or unmarked):
@@ -232,7 +235,7 @@ def to(tensor, *given, copy=False, **options):
         wait()
     result = Transfer.apply(source := result, there)
     if graph := capturing():
-        graph.fill_at_replay(result, lambda: source)
+        graph.steps.append(partial(result.copy_, source))
     return result.contiguous() if layout == torch.contiguous_format else result
 
 
@@ -266,6 +269,10 @@ def with_device(make, like=False):
         if place is not None and not like and make.__name__ != "empty":
             launch(make.__name__)
         result = make(*given, **options, **({} if device is None else {"device": "cpu"}))
+        if generator is not None and (graph := capturing()):  # a capture draws nothing
+            if generator not in graph.generators:
+                raise RuntimeError("a generator that is not registered with the graph was used")
+            generator.set_state(graph.generators[generator])
         return placed(result, place) if type(result) is Tensor else result
 
     return made

@@ -1,10 +1,12 @@
+import sys
+
 import pytest
 import torch
 from scipy import stats
 
 import hsiforge as hf
 from helpers import minerals, simplex
-from hsiforge.gan import default_preset, examples, paper_preset, training
+from hsiforge.gan import default_preset, examples, paper_preset, stepping, training
 from hsiforge.gan.model import Pixels
 from reference.components import codes_of
 from reference.render import network
@@ -249,6 +251,29 @@ def test_training_on_the_gpu(gpu):
         hf.gan.train(real, epochs=2, device=gpu).endmembers(), real.endmembers, rtol=0.05, atol=0
     )
     assert hf.gan.train(real, "paper", epochs=2, device=gpu).sample(0, 5).isfinite().all()
+
+
+@pytest.mark.parametrize("preset", training.PRESETS)
+def test_replayed_steps_on_the_gpu_equal_eager_ones(gpu, monkeypatch, preset):
+    monkeypatch.setattr(default_preset, "_WARM_STEPS", 6)
+    pixels, results = Pixels.of(toy_scene(size=20)), []
+    for rehearsals in 10**9, 1:
+        monkeypatch.setattr(stepping, "_REHEARSALS", rehearsals)
+        random = torch.Generator(gpu)
+        random.manual_seed(0)
+        model = training.PRESETS[preset](pixels, random)
+        model.steps_per_epoch = 2
+        trainer = training.Trainer(model, model.schedule)
+        for epoch in 1, 60:  # with a new seed, and for the default preset a new rate
+            random.manual_seed(epoch)
+            trainer.run_epoch(epoch)
+        parts = *model.parameters, *trainer.averages, model.critic.parameters
+        results.append([part.detach().cpu() for part in parts])
+    torch.testing.assert_close(*results)
+    if pretend := sys.modules.get("pretend_cuda"):
+        pretend.counts.clear()
+        trainer.step()
+        assert pretend.counts == {"launches": 1}
 
 
 def test_scenes_that_cannot_teach_are_refused():

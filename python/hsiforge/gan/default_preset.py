@@ -16,6 +16,7 @@ from hsiforge.gan.learning import brightness, codes, mixtures, residuals, textur
 from hsiforge.gan.model import PURE, TRUNCATION, Batch, Model, Pixels, Schedule
 from hsiforge.gan.modes import Modes
 from hsiforge.gan.rendering import Controls
+from hsiforge.gan.stepping import Adam, Stepper
 from hsiforge.ops.components import (
     CODES,
     COMPONENTS,
@@ -91,13 +92,18 @@ class DefaultModel(Model):
 
     def _warm_up(self) -> None:
         """The energy score alone needs no critic, and comes close in a second."""
-        optimiser = torch.optim.Adam(self.parameters, betas=(0.9, 0.99), fused=True)
-        for done in range(_WARM_STEPS):
-            optimiser.param_groups[0]["lr"] = _WARM_RATE * min(1, 2 * (1 - done / _WARM_STEPS))
+        optimiser = Adam(self.parameters, (0.9, 0.99))
+
+        def step() -> None:
             optimiser.zero_grad()
             real, labels = self._some(_BATCH)
             _energy_score(self._generated(labels.expand(_TRIES, -1, -1)), real).backward()
             optimiser.step()
+
+        take_step = Stepper(step, [optimiser], self.random)
+        for done in range(_WARM_STEPS):
+            optimiser.set_rate(_WARM_RATE * min(1, 2 * (1 - done / _WARM_STEPS)))
+            take_step()
 
     def _some(self, count: int) -> tuple[Tensor, Tensor]:
         """The codes and labels [1, count, ...] of random pixels."""

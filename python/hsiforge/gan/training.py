@@ -1,6 +1,7 @@
 """The training loop, and its checkpoints."""
 
 import dataclasses
+import functools
 import json
 import time
 from collections.abc import Iterator
@@ -22,6 +23,7 @@ from hsiforge.gan.generator import Generator
 from hsiforge.gan.learning import atlas, texture
 from hsiforge.gan.model import Model, Pixels, Schedule
 from hsiforge.gan.paper_preset import PaperModel
+from hsiforge.gan.stepping import Adam, Stepper
 from hsiforge.ops.total_variation import total_variation
 
 PRESETS = {"default": DefaultModel, "paper": PaperModel}
@@ -119,48 +121,52 @@ def repeatable() -> Iterator[None]:
         torch.set_default_dtype(dtype)
 
 
+def _step(
+    model: Model, schedule: Schedule, optimisers: dict[str, Adam], averages: list[Tensor]
+) -> None:
+    with torch.no_grad():
+        # The generator stands still through the critic's steps, so it runs once for them all.
+        parts = (
+            part.chunk(schedule.critic_steps, 1) for part in model.draw(schedule.critic_steps)[:3]
+        )
+        for real, fake, labels in zip(*parts, strict=True):
+            model.critic.set_gradients(real, fake, labels, schedule.penalty, schedule.one_sided)
+            optimisers["critic"].step()
+    _, fake, labels, spectra, penalty = model.draw(1)
+    if spectra is not None:
+        penalty = schedule.total_variation * total_variation(spectra) + penalty
+    # The critic's scores enter only through their slopes, which stand in for them here.
+    scores = (fake * model.critic.slopes(fake.detach(), labels)).sum() / fake.shape[1]
+    optimisers["generator"].zero_grad()
+    (penalty - scores).backward()
+    optimisers["generator"].step()
+    for average, parameter in zip(averages, model.parameters, strict=True):
+        average.lerp_(parameter.detach(), 1 - schedule.averaging)
+
+
 class Trainer:
     def __init__(self, model: Model, schedule: Schedule) -> None:
         self.model, self.schedule = model, schedule
         self.averages = [parameter.detach().clone() for parameter in model.parameters]
         self.optimisers = {
-            name: torch.optim.Adam(parameters, betas=schedule.betas, fused=True)
-            for name, parameters in (
-                ("critic", [model.critic.parameters]),
-                ("generator", model.parameters),
-            )
+            "critic": Adam([model.critic.parameters], schedule.betas),
+            "generator": Adam(model.parameters, schedule.betas),
         }
+        self._set_rates(1)
+        step = functools.partial(_step, model, schedule, self.optimisers, self.averages)
+        self.step = Stepper(step, list(self.optimisers.values()), model.random)
 
     def run_epoch(self, epoch: int) -> None:
-        left = 1 - (epoch - 1) / self.schedule.epochs if self.schedule.decays else 1
-        self.optimisers["critic"].param_groups[0]["lr"] = self.schedule.critic_rate * left
-        self.optimisers["generator"].param_groups[0]["lr"] = self.schedule.generator_rate * left
+        self._set_rates(1 - (epoch - 1) / self.schedule.epochs if self.schedule.decays else 1)
         for _ in range(self.model.steps_per_epoch):
             self.step()
-        if not all(parameter.isfinite().all() for parameter in self.model.parameters):
+        weights = torch.cat([parameter.detach().flatten() for parameter in self.model.parameters])
+        if not weights.isfinite().all():
             raise ValueError(f"training diverged in epoch {epoch}; check the scene for fill values")
 
-    def step(self) -> None:
-        model, schedule = self.model, self.schedule
-        with torch.no_grad():
-            # The generator stands still through the critic's steps, so it runs once for them all.
-            parts = (
-                part.chunk(schedule.critic_steps, 1)
-                for part in model.draw(schedule.critic_steps)[:3]
-            )
-            for real, fake, labels in zip(*parts, strict=True):
-                model.critic.set_gradients(real, fake, labels, schedule.penalty, schedule.one_sided)
-                self.optimisers["critic"].step()
-        _, fake, labels, spectra, penalty = model.draw(1)
-        if spectra is not None:
-            penalty = schedule.total_variation * total_variation(spectra) + penalty
-        # The critic's scores enter only through their slopes, which stand in for them here.
-        scores = (fake * model.critic.slopes(fake.detach(), labels)).sum() / fake.shape[1]
-        self.optimisers["generator"].zero_grad()
-        (penalty - scores).backward()
-        self.optimisers["generator"].step()
-        for average, parameter in zip(self.averages, model.parameters, strict=True):
-            average.lerp_(parameter.detach(), 1 - schedule.averaging)
+    def _set_rates(self, part: float) -> None:
+        self.optimisers["critic"].set_rate(self.schedule.critic_rate * part)
+        self.optimisers["generator"].set_rate(self.schedule.generator_rate * part)
 
     def adopt_average(self) -> None:
         for average, parameter in zip(self.averages, self.model.parameters, strict=True):
