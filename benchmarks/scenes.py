@@ -4,9 +4,9 @@ The peer is the best one of each stage. Terrain and the Voronoi start have none,
 """
 
 import dataclasses
-import itertools
 import subprocess
 import sys
+from functools import partial
 from pathlib import Path
 
 import torch
@@ -16,6 +16,7 @@ import hsiforge as hf
 from benchmarks.automaton import ITERATIONS, numba_automaton
 from benchmarks.harness import Case, compiled
 from benchmarks.render import authors_render, chunked
+from hsiforge.ops.automaton import automaton
 from hsiforge.ops.hapke_terms import ANGLES
 from hsiforge.recipe import preset_names
 from reference import hapke
@@ -24,22 +25,36 @@ PATCH, BATCH, LOOK_EVERY = 32, 64, 32
 
 
 def peer_abundances(recipe):
+    """The steps to a purity vary widely with the random numbers, so the peer takes as many as ours
+    and looks at the purity as it would."""
     purity = recipe.settings["abundances"].get("until_purity")
-    maps = hf.abundance.voronoi(recipe.size, len(recipe.names), purity and 24).numpy()
+    start = partial(
+        hf.abundance.voronoi, recipe.size, len(recipe.names), purity and 24, recipe.seed
+    )
     if purity is None:
-        return torch.from_numpy(numba_automaton(maps, ITERATIONS))
-    for step in itertools.count(0, LOOK_EVERY):
-        if (maps := numba_automaton(maps, LOOK_EVERY, step)).max() <= purity:
-            return torch.from_numpy(maps)
+        return lambda: torch.from_numpy(numba_automaton(start().numpy(), ITERATIONS))
+    maps, steps = start()[None], 0
+    while maps.max() > purity:
+        maps = automaton(maps, torch.tensor([0]), recipe.seed, steps, LOOK_EVERY, 0.2, 0.5, 3)
+        steps += LOOK_EVERY
+
+    def abundances():
+        maps = start().numpy()
+        for step in range(0, steps, LOOK_EVERY):
+            (maps := numba_automaton(maps, LOOK_EVERY, step)).max()
+        return torch.from_numpy(maps)
+
+    return abundances
 
 
 def peer_scene(recipe, work):
     example, mixing = recipe.scene(0), recipe.settings["mixing"]
+    abundances = peer_abundances(recipe)
     if example.albedos is None:
         render = authors_render(
             dataclasses.replace(work, bands=recipe.bands, materials=len(recipe.names))
         )
-        return lambda: chunked(render, peer_abundances(recipe), recipe.bands)
+        return lambda: chunked(render, abundances(), recipe.bands)
     table = torch.stack(
         [
             torch.tensor(mixing[name]).float().expand(3)
@@ -54,7 +69,7 @@ def peer_scene(recipe, work):
 
     def scene():
         maps, angles = (
-            peer_abundances(recipe),
+            abundances(),
             list(recipe.arrays([0], fields=ANGLES).values()),
         )
         return mixed(

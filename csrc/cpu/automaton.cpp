@@ -3,7 +3,9 @@
 // chunk behind the one before. A step writes over what it has just read for the last time, so the
 // state drifts through one small buffer that stays in the cache.
 #include "cpu/automaton_cells.h"
+#if HSIFORGE_VECTOR_BYTES == 64
 #include "cpu/automaton_planes.h"
+#endif
 
 namespace hsiforge::BACKEND {
 namespace {
@@ -44,7 +46,7 @@ class Evolution {
         scene_threads(whole_scenes || strips_.count == 1 ? lesser<i64>(threads, args.count) : 1),
         strip_threads_(scene_threads > 1 || strips_.count == 1 ? 1 : threads),
         drift_(round_up(grid_.reach - Form::kSlip, kVector) + Form::kSlip),
-        rim_(round_up(grid_.reach + 3 * kVector, kVector)),
+        rim_(round_up(grid_.reach + 5 * kVector, kVector)),
         span_(2 * rim_ + lesser<i64>(grid_.cells, strips_.cells + 2 * strips_.steps * grid_.reach)),
         state_stride_(stride_for(grid_.cells + 2 * rim_)),
         buffer_stride_(stride_for(span_ + strips_.steps * drift_ + kVector)),
@@ -68,7 +70,7 @@ class Evolution {
   }
 
  private:
-  // Planes start alike in their pages, or a load would stall behind a store to another plane.
+  // Between planes, which keeps each aligned.
   i64 stride_for(i64 cells) const { return round_up(cells * form_.depth, 1024 / sizeof(T)); }
 
   State<T> state(int owner, int number) const {
@@ -154,7 +156,7 @@ class Evolution {
     for (i32 done = 0; done < steps;) {
       const i32 word = (first_step + done) % kStepsPerDraw;
       const i32 count = lesser(kStepsPerDraw - word, steps - done);
-      const i32 low = first_after(done + 1) & -kVector, high = end_after(done + 1);
+      const i32 low = first_after(done + 1) & -Grid::kDrawnCells, high = end_after(done + 1);
       for (i32 front = low - low % chunk; front < high + kVector + count * chunk; front += chunk) {
         if (front < high) {
           stepper.draw(args_, scene, first_step + done, greater(low, front),
@@ -200,9 +202,12 @@ void evolve_as(const AutomatonArgs<T>& args, int threads) {
 
 template <class T>
 void automaton(const AutomatonArgs<T>& args, const Launch& launch) {
-  if constexpr (kLanes<T> == 16) {
-    if (args.window == 3) return evolve_as<Planes>(args, launch.threads);
+#if HSIFORGE_VECTOR_BYTES == 64
+  if constexpr (sizeof(T) == sizeof(float)) {
+    const bool fits = args.window == 3 && args.materials <= Planes::kMostMaterials;
+    if (fits) return evolve_as<Planes>(args, launch.threads);
   }
+#endif
   evolve_as<Cells<T>>(args, launch.threads);
 }
 

@@ -77,28 +77,27 @@ class Cells {
                        locate(middle, middle);
       i32* firsts[kStepsPerDraw];
       for (int s = 0; s < kStepsPerDraw; ++s) firsts[s] = parents(s, begin);
-      Int self = (lanes + begin - origin) * depth;
-      const auto choose = [&](i32 cell, Places at,
-                              const auto& words) __attribute__((always_inline)) {
-        const auto choose_with = [&](auto neighbour) __attribute__((always_inline)) {
-          UNROLL for (int s = 0; s < kStepsPerDraw; ++s) {
-            const Int second =
-                moves(rule, words[s]) ? neighbour(choose_place(rule, words[s])) : self;
-            store(firsts[s] + (cell - begin), mixes(rule, words[s]) ? self : second);
-            store(firsts[s] + (cell - begin) + grid.chunk, second);
-          }
-        };
-        const Int room =
-            (at.y - 1) | (at.x - 1) | (grid.height - 2 - at.y) | (grid.width - 2 - at.x);
-        if (kLanes<i32> >= 8 && radius == 1 && !any(room < 0)) {
-          // Away from the edges each of the eight neighbours is a fixed way off.
-          choose_with([&](Int place) { return self + pick_lanes(ways, place); });
-        } else {
-          choose_with([&](Int place) { return neighbour_at(rule, place, at.y, at.x, locate); });
+      const Int first_self = (lanes + begin - origin) * depth;
+      const auto choose = [=](i32 cell, const auto& words,
+                              auto neighbour) __attribute__((always_inline)) {
+        const Int self = first_self + (cell - begin) * depth;
+        UNROLL for (int s = 0; s < kStepsPerDraw; ++s) {
+          const Int second =
+              moves(rule, words[s]) ? neighbour(self, choose_place(rule, words[s])) : self;
+          store(firsts[s] + (cell - begin), mixes(rule, words[s]) ? self : second);
+          store(firsts[s] + (cell - begin) + grid.chunk, second);
         }
-        self += kLanes<i32> * depth;
       };
-      grid.for_draws(args, scene, step, begin, end, choose);
+      // Away from the edges each of the eight neighbours is a fixed way off.
+      const auto inner = [=](i32 cell, const auto& words) __attribute__((always_inline)) {
+        choose(cell, words, [=](Int self, Int place) { return self + pick_lanes(ways, place); });
+      };
+      const auto outer = [=](i32 cell, const auto& words, Int y,
+                             Int x) __attribute__((always_inline)) {
+        choose(cell, words,
+               [=](Int, Int place) { return neighbour_at(rule, place, y, x, locate); });
+      };
+      grid.for_draws(args, scene, step, begin, end, kLanes<i32> >= 8 && radius == 1, inner, outer);
     }
 
     HD static void breed(const T* origin, const i32* firsts, const i32* seconds, const T* own,

@@ -17,44 +17,51 @@ struct State {
   i64 stride;
 };
 
-// The rows and columns of a vector's cells, as it goes along the line.
-struct Places {
-  Int y, x;
-};
-
 struct Grid {
+  static constexpr int kDrawn = 2;  // vectors at once
+  static constexpr i32 kDrawnCells = kDrawn * kLanes<i32>;
+
   i32 height, width, cells;
   i32 reach;  // of a step, along the line
   i32 chunk;  // the cells that a step takes at once, which is how far it trails the step before
-  Places lanes, vector;
 
   Grid(i32 height, i32 width, i32 radius)
       : height(height),
         width(width),
         cells(height * width),
         reach(lesser(radius, height) * width + radius),
-        chunk(round_up(greater(reach + kLanes<i32>, 256), kLanes<i32>)),
-        lanes{lane_numbers<Int>() / width, lane_numbers<Int>() % width},
-        vector{splat<Int>(kLanes<i32> / width), splat<Int>(kLanes<i32> % width)} {}
+        chunk(round_up(greater(reach + kLanes<i32>, 256), kDrawnCells)),
+        rows_(lane_numbers<Int>() / width),
+        columns_(lane_numbers<Int>() % width) {}
 
-  HD Places sum(Places a, Places b) const {
-    const Int y = a.y + b.y, x = a.x + b.x;
-    return {x >= width ? y + 1 : y, x >= width ? x - width : x};
-  }
-
-  // Calls body(cell, places, words) for each vector of the cells [begin, end).
-  template <class T, class Body>
+  // For each vector of the cells [begin, end), and perhaps one more, calls outer(cell, words, rows,
+  // columns), or with `has_inner`, inner(cell, words) for one that is clear of the map's edges.
+  template <class T, class Inner, class Outer>
   HD void for_draws(const AutomatonArgs<T>& args, i64 scene, i64 step, i32 begin, i32 end,
-                    Body body) const {
-    Places places = sum(lanes, {splat<Int>(begin / width), splat<Int>(begin % width)});
-    Int numbers = lane_numbers<Int>() + begin;
-    for (i32 cell = begin; cell < end; cell += kLanes<i32>, numbers += kLanes<i32>) {
-      Word words[kStepsPerDraw];
-      draw_steps(args, scene, step, Int{}, numbers, words);
-      body(cell, places, words);
-      places = sum(places, vector);
+                    bool has_inner, Inner inner, Outer outer) const {
+    const i32 down = kLanes<i32> / width, across = kLanes<i32> % width;
+    Word numbers = lane_numbers<Word>() + begin;
+    for (i32 cell = begin, y = begin / width, x = begin % width; cell < end;) {
+      Word cells[kDrawn], words[kDrawn][kStepsPerDraw];
+      UNROLL for (int v = 0; v < kDrawn; ++v) cells[v] = numbers, numbers += kLanes<i32>;
+      draw_steps(args, scene, step, cells, words);
+      UNROLL for (int v = 0; v < kDrawn; ++v, cell += kLanes<i32>) {
+        if (has_inner &&
+            ((y - 1) | (x - 1) | (height - 2 - y) | (width - 1 - kLanes<i32> - x)) >= 0) {
+          inner(cell, words[v]);
+        } else {
+          const Int rows = rows_ + y, columns = columns_ + x;
+          outer(cell, words[v], columns >= width ? rows + 1 : rows,
+                columns >= width ? columns - width : columns);
+        }
+        y += down, x += across;
+        if (x >= width) x -= width, ++y;
+      }
     }
   }
+
+ private:
+  Int rows_, columns_;  // of the map's first vector
 };
 
 }  // namespace hsiforge::BACKEND

@@ -181,8 +181,11 @@ __global__ __launch_bounds__(kTileThreads, kBlocksPerSM) void automaton_kernel(
         for_cells([&](int i, int index, int y, int x) {
           const Rule& rule = task.rule;
           const auto locate = [&](int row, int column) { return row * rule.width + column; };
-          u32 words[kStepsPerDraw];
-          draw_steps(args, task.scene, step, task.top + y, task.left + x, words);
+          const u32 cell[] = {
+              static_cast<u32>((task.top + y) * static_cast<int>(args.width) + task.left + x)};
+          u32 drawn[1][kStepsPerDraw];
+          draw_steps(args, task.scene, step, cell, drawn);
+          const auto& words = drawn[0];
           parents[i] = 0;
           UNROLL for (int s = 0; s < kStepsPerDraw; ++s) {
             const int neighbour = neighbour_at(rule, choose_place(rule, words[s]), y, x, locate);

@@ -76,14 +76,14 @@ struct Rule {
         inverse_window((1 << 16) / window + 1) {}
 };
 
-// A cell's words for the steps from step - step % kStepsPerDraw on.
-template <class T, class Int>
-HD void draw_steps(const AutomatonArgs<T>& args, i64 scene, i64 step, Int y, Int x,
-                   Like<u32, Int> (&words)[kStepsPerDraw]) {
-  using Word = Like<u32, Int>;
-  const Word row = convert<u32>(y) + static_cast<u32>(args.first_row);
-  const Word cell = row * static_cast<u32>(args.width) + convert<u32>(x);
-  random_words({args.seed, scene, Stage::kAutomaton}, cell, splat<Word>(step / kStepsPerDraw),
+// The words of cells, numbered along the rows, for the steps from step - step % kStepsPerDraw on.
+template <class T, class Word, int N>
+HD void draw_steps(const AutomatonArgs<T>& args, i64 scene, i64 step, const Word (&cells)[N],
+                   Word (&words)[N][kStepsPerDraw]) {
+  Word positions[N];
+  UNROLL for (int n = 0; n < N; ++n) positions[n] =
+      cells[n] + static_cast<u32>(args.first_row * args.width);
+  random_words({args.seed, scene, Stage::kAutomaton}, positions, splat<Word>(step / kStepsPerDraw),
                words);
 }
 

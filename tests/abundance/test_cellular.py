@@ -46,6 +46,23 @@ def test_a_long_run_in_pieces_equals_one_call(monkeypatch):
     assert torch.equal(automaton(start, until_purity=0.6), pure)
 
 
+def border_dimension(maps):
+    """Of the borders between leading materials, from the boxes of 2 to 8 pixels that they cross."""
+    leaders = torch.nn.functional.one_hot(maps.argmax(-1)).permute(2, 0, 1).float()
+    small, large = (
+        (torch.nn.functional.max_pool2d(leaders, side + 1, side).sum(0) > 1).sum()
+        for side in (2, 8)
+    )
+    return float((small / large).log2() / 2)
+
+
+def test_a_small_weight_keeps_a_random_start_poorly_mixed_and_ragged():
+    start = hf.abundance.noise(128, 3)
+    ragged = automaton(start, mix_weight=0.003)
+    assert ragged.amax(-1).mean() > 0.9 and automaton(start).max() < 0.5
+    assert border_dimension(ragged) > 1.5 > 1.2 > border_dimension(hf.abundance.voronoi(128, 3))
+
+
 def test_a_nan_pixel_does_not_spread():
     start = simplex(12, 12, 3)
     start[5, 6, 1] = torch.nan

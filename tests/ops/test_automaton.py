@@ -95,6 +95,12 @@ def test_same_at_any_thread_count(threads, count, window):
     compare(simplex(2, 171, 97, 5), 0, 10, 0.3, 0.3, window)
 
 
+@pytest.mark.parametrize("shape", [(1, 330, 203, 3), (1, 300, 32, 7), (1, 9000, 1, 2)])
+def test_many_rounds_of_many_strips(threads, shape):
+    threads(3)
+    compare(simplex(*shape), 2, 71 if shape[2] < 100 else 19, 0.2, 0.5, 3)
+
+
 def test_op_has_no_gradient():
     arguments = torch.tensor([0]), 1, 0, 5, 0.2, 0.5, 3
     check_op(automaton, simplex(1, 6, 7, 3), *arguments)
