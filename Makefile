@@ -30,11 +30,14 @@ build/arm/replay: .venv/tools $(NATIVE)
 	$(BIN)/cmake --build build/arm
 	touch $@
 
+# Two processes at once, whose idle threads must sleep and not spin on the other's core.
+PYTEST = OMP_WAIT_POLICY=PASSIVE $(1)/python -m pytest -n 2 --dist worksteal
+
 test: build
-	$(BIN)/pytest -m 'not slow and not huge'
+	$(call PYTEST,$(BIN)) -m 'not slow and not huge'
 
 test-slow: build $(if $(ARM_CXX),build/arm/replay)
-	$(BIN)/pytest -m 'slow and not huge'
+	$(call PYTEST,$(BIN)) -m 'slow and not huge'
 
 # The GPU's tests on a pretend one, which patches torch and so needs its own process.
 test-pretend: build
@@ -47,7 +50,7 @@ build/floor/installed: .venv/tools pyproject.toml tools/floor.py
 	touch $@
 
 test-floor: build build/floor/installed
-	PYTHONPATH=$(CURDIR)/build/floor $(BIN)/pytest --ignore tests/ops --ignore tests/gan --ignore tests/studies
+	PYTHONPATH=$(CURDIR)/build/floor $(call PYTEST,$(BIN)) --ignore tests/ops --ignore tests/gan --ignore tests/studies
 
 # Clang's kernels, as a wheel in an environment of its own that borrows the dependencies of .venv.
 CLANG := build/clang-env
@@ -59,7 +62,7 @@ test-clang: build
 	$(BIN)/pip --python $(CLANG) install --quiet --no-deps $(CLANG)/*.whl
 	$(BIN)/python $(SITE_PACKAGES) > "$$($(CLANG)/bin/python $(SITE_PACKAGES))/borrowed.pth"
 	$(CLANG)/bin/python tools/tutorials.py first-scenes
-	$(CLANG)/bin/python -m pytest -m 'not slow and not huge' -k 'not emulated' \
+	$(call PYTEST,$(CLANG)/bin) -m 'not slow and not huge' -k 'not emulated' \
 	  tests/ops tests/hapke tests/recipe tests/test_released.py
 
 test-huge: build

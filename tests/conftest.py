@@ -22,6 +22,14 @@ settings.register_profile(
 settings.load_profile("seeded")
 
 
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    for item in items:
+        device = item.callspec.params.get("device") if hasattr(item, "callspec") else None
+        if device in PROCESSORS or (device == "emulated_cuda" and "slow_emulated" in item.keywords):
+            item.add_marker("slow")
+
+
 @pytest.fixture(autouse=True)
 def seeded():
     torch.manual_seed(0)
@@ -41,9 +49,7 @@ def gpu():
     return "cuda"
 
 
-@pytest.fixture(
-    params=[pytest.param(d, marks=[pytest.mark.slow] * (d in PROCESSORS)) for d in DEVICES]
-)
+@pytest.fixture(params=DEVICES)
 def device(request, monkeypatch, tmp_path):
     """Runs a test on every backend, and gives the device for its tensors."""
     if request.param == "gpu":

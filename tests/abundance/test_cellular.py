@@ -69,6 +69,7 @@ def test_a_nan_pixel_does_not_spread():
     assert automaton(start).isnan().nonzero()[:, :2].tolist() == [[5, 6]] * 3
 
 
+@pytest.mark.slow
 def test_compiles_whole():
     start = simplex(9, 9, 3)
     compiled = torch.compile(automaton, fullgraph=True, backend="aot_eager")

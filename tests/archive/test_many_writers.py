@@ -36,6 +36,7 @@ def wait_for_scenes(path):
         time.sleep(0.005)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("stop", [signal.SIGKILL, signal.SIGINT])
 def test_killed_and_resumed(path, at_once, stop):
     program = (
@@ -75,6 +76,7 @@ def test_a_full_disk_at_any_moment_loses_nothing(path, tmp_path, files):
     assert contents(path) == contents(tmp_path / "whole")
 
 
+@pytest.mark.slow
 def test_shards_that_begin_at_once(path, at_once):
     def run(shard):
         hf.write_archive(samson(**SLOW), path, COUNT, shard=(shard, 4))
@@ -86,6 +88,7 @@ def test_shards_that_begin_at_once(path, at_once):
     assert contents(path) == at_once
 
 
+@pytest.mark.slow
 def test_dask_with_a_worker_killed(path, at_once):
     from distributed import Client, LocalCluster
 

@@ -42,6 +42,7 @@ NEED_THE_RECIPE = {
 }
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("options", OPTIONS)
 @pytest.mark.parametrize("damage", MENDED_ALONE | NEED_THE_RECIPE)
 def test_damage_raises_and_is_mended_to_the_byte(path, damage, options):

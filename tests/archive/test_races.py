@@ -19,6 +19,7 @@ from helpers import contents, samson, together
 from hsiforge.gan import modes
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("overwrite", [False, True])
 def test_of_two_recipes_begun_together_exactly_one_wins(path, overwrite):
     recipes = [samson(seed=seed) for seed in (1, 2)]
@@ -34,6 +35,7 @@ def test_of_two_recipes_begun_together_exactly_one_wins(path, overwrite):
         assert list(hf.open_archive(target)) == [winner.scene(index) for index in range(12)]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("before", [0, 3])
 @pytest.mark.parametrize("counts", [(22, 22), (10, 23), (9, 10, 11)])
 def test_writers_of_one_recipe_leave_the_longest_archive(path, counts, before):
@@ -63,6 +65,7 @@ def test_a_short_last_batch_never_replaces_a_longer_one(path, monkeypatch):
     assert list(hf.write_archive(samson(), path, 6)) == [samson().scene(at) for at in range(8)]
 
 
+@pytest.mark.slow
 def test_it_opens_and_verifies_at_any_moment_of_an_extension(path):
     recipe, done = samson(), threading.Event()
     hf.write_archive(recipe, path, 1)
@@ -143,6 +146,7 @@ def test_an_overwrite_deletes_nothing_that_the_user_added(path, name):
     assert contents(path) == before
 
 
+@pytest.mark.slow
 def test_what_a_killed_overwrite_left_goes_with_the_next_run(path):
     hf.write_archive(samson(), path, 2)
     before = contents(path)

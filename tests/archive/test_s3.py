@@ -89,6 +89,7 @@ def url(s3, path):
     return f"s3://{bucket}/scenes.zarr"
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("compress", [False, True])
 def test_a_patch_takes_two_requests_and_is_the_same_without_its_pack(url, s3, requests, compress):
     recipe = samson(sensor={"snr": {"min": 20, "max": 30}})
@@ -119,6 +120,7 @@ def test_forked_workers_read_it(url):
     )
 
 
+@pytest.mark.slow
 def test_other_jobs_scenes_are_seen_despite_an_earlier_listing(url, s3):
     archive = hf.write_archive(samson(), url, 8, shard=(0, 2))
     for folder in "finished", *archive.arrays:
@@ -139,6 +141,7 @@ def test_a_mistyped_bucket_is_not_made(s3):
     assert "mistyped" not in s3.ls("", refresh=True)
 
 
+@pytest.mark.slow
 def test_jobs_that_begin_together(url):
     outcomes = together(*(partial(hf.write_archive, samson(seed=s), url, 6) for s in (1, 2)))
     (seed,) = (at for at, each in enumerate(outcomes, 1) if isinstance(each, hf.Archive))
@@ -175,6 +178,7 @@ def test_a_failing_server_is_not_taken_for_unfinished_scenes(url, s3, monkeypatc
         archive.finished()
 
 
+@pytest.mark.slow
 def test_dask_workers_write_it(url, requests):
     from distributed import LocalCluster
 

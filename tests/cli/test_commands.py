@@ -14,6 +14,7 @@ def is_a_picture(path):
     return matplotlib.image.imread(path)[..., :3].std() > 0.1
 
 
+@pytest.mark.slow
 def test_train_then_generate_then_show(command, data):
     scene = data / "scenes/jasper/palsson/Jasper.mat"
     printed = command(
@@ -63,6 +64,7 @@ def test_show_draws_recipes_and_real_scenes(command, data, source):
     assert is_a_picture("picture.png")
 
 
+@pytest.mark.slow
 def test_train_estimates_abundances_when_given_a_number_of_materials(command, data):
     arguments = (
         "train",

@@ -24,6 +24,7 @@ def errors(printed):
     return [float(figure) for figure in re.findall(r"RMSE ([\d.]+)", printed)]
 
 
+@pytest.mark.slow
 def test_benchmark_from_envi(example, data):
     small = "--count", 1, "--size", 32, "--epochs", 2
     printed = example(
@@ -39,6 +40,7 @@ def test_benchmark_from_envi(example, data):
     assert hf.read_scene("out/hysupp/scene-0.mat").cube.shape == (32, 32, 156)
 
 
+@pytest.mark.slow
 def test_train_on_stream(example, data):
     network, fcls = errors(
         example("train_on_stream", data / "scenes/jasper/palsson/Jasper.mat", "--steps", 250)

@@ -212,6 +212,7 @@ def test_unrelated_spectra_give_counts_no_scale(command, data):
     np.testing.assert_allclose(unmixed(command, "counts.npy", "spectra.npy"), wanted, atol=1e-5)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("truth", ["library", "endmembers", "classes"])
 def test_train_takes_any_kind_of_truth(command, jasper, truth):
     centres, part = np.linspace(400, 2400, 33), np.s_[:40, 20:60]

@@ -82,6 +82,7 @@ def test_a_subset_has_the_others_proportions_among_its_own(generator):
     torch.testing.assert_close(maps.mean((0, 1)), wanted / wanted.sum(), rtol=0, atol=0.05)
 
 
+@pytest.mark.slow
 def test_neighbours_are_the_examples_and_what_is_masked_is_not_learned():
     y, x = torch.meshgrid(torch.arange(90.0), torch.arange(90.0), indexing="ij")
     waves = torch.sin(y / 5 + 2 * torch.sin(x / 11)) + torch.sin(x / 7 + 1)
@@ -94,6 +95,7 @@ def test_neighbours_are_the_examples_and_what_is_masked_is_not_learned():
     torch.testing.assert_close(maps.mean((0, 1, 2)), example.nanmean((0, 1)), rtol=0, atol=0.03)
 
 
+@pytest.mark.slow
 def test_a_rare_material_stays_rare_and_present():
     example = torch.eye(3)[(torch.arange(80) // 16 % 2).expand(80, 80)].clone()
     for y, x in (9, 40), (33, 7), (52, 58), (70, 22):
@@ -101,6 +103,7 @@ def test_a_rare_material_stays_rare_and_present():
     assert 0.004 < learned_maps(example, 256)[..., 2].mean() < 0.02
 
 
+@pytest.mark.slow
 def test_fields_keep_to_one_grid_and_coasts_do_not(generator):
     fields = (
         torch.eye(4)[torch.randint(4, (8, 8))].repeat_interleave(10, 0).repeat_interleave(10, 1)

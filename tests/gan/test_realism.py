@@ -31,6 +31,7 @@ def test_distance_equals_the_textbook_formula():
     )
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", SCENES)
 def test_bundled_generators_are_close_to_their_scenes(data, name):
     path, limit, texture = SCENES[name]
@@ -51,6 +52,7 @@ def test_bundled_generators_are_close_to_their_scenes(data, name):
         assert torch.cdist(generator.sample(index, 500).double(), pixels).min() > 0.1 * spacing
 
 
+@pytest.mark.slow
 def test_training_reaches_that_on_jasper(jasper):
     result = hf.gan.realism(hf.gan.train(jasper, seed=1, epochs=5), jasper)
     assert result.pure <= 0.2 and result.mixed <= 0.2
@@ -58,6 +60,7 @@ def test_training_reaches_that_on_jasper(jasper):
     assert result.pixel_accuracy <= 0.7 and result.patch_accuracy <= 0.65 and result.copied <= 0.1
 
 
+@pytest.mark.slow
 def test_the_classifiers_are_at_chance_on_twins_and_sure_of_strangers():
     generator, mask = hf.gan.load("samson"), torch.ones(60, 60, dtype=torch.bool)
     maps = [generator.maps(60, scene=scene) for scene in range(9)]

@@ -28,6 +28,7 @@ def toy_scene(materials=2, bands=12, size=40):
     return hf.Scene(cube, torch.ones(size, size, dtype=torch.bool), maps, means)
 
 
+@pytest.mark.slow
 def test_the_default_learns_the_mean_the_spread_and_the_shape():
     real = toy_scene()
     generator = hf.gan.train(real, epochs=40)
@@ -38,6 +39,7 @@ def test_the_default_learns_the_mean_the_spread_and_the_shape():
         assert stats.skew(brightness) > 0.8
 
 
+@pytest.mark.slow
 def test_the_paper_preset_learns_to_tell_the_materials_apart():
     real = toy_scene()
     early, generator = (hf.gan.train(real, "paper", epochs=epochs) for epochs in (1, 150))
@@ -70,6 +72,7 @@ def test_the_exported_paper_network_is_the_trained_one(monkeypatch):
     )
 
 
+@pytest.mark.slow
 def test_the_exported_default_network_is_the_trained_one(monkeypatch):
     real, normals = toy_scene(3), torch.randn(1, 50, 4)
     model = default_preset.DefaultModel(Pixels.of(real), torch.Generator())
@@ -79,6 +82,7 @@ def test_the_exported_default_network_is_the_trained_one(monkeypatch):
     torch.testing.assert_close(codes_of(variation, maps, normals[0]), trained)
 
 
+@pytest.mark.slow
 def test_several_modes_are_learned():
     real = toy_scene(1, 20)
     kinds = 0.1 * torch.randn(3, 20)
@@ -95,6 +99,7 @@ def test_several_modes_are_learned():
     ).float().mean() < 0.35
 
 
+@pytest.mark.slow
 def test_noise_is_learned_by_band_and_by_signal_and_kept_out_of_the_truth():
     maps, bands = simplex(80, 80, 2) ** 3, 90
     maps /= maps.sum(-1, keepdim=True)
@@ -111,6 +116,7 @@ def test_noise_is_learned_by_band_and_by_signal_and_kept_out_of_the_truth():
         assert clean.cube.var((0, 1)).sum() < 0.2 * wanted.square().sum()
 
 
+@pytest.mark.slow
 def test_a_material_with_three_pure_pixels_varies_little_and_is_no_brighter_than_the_scene():
     real = toy_scene(3)
     maps = (
@@ -131,6 +137,7 @@ def test_a_material_with_three_pure_pixels_varies_little_and_is_no_brighter_than
     assert generator.render(simplex(60, 60, 3), 3.0).pixel_endmembers().max() <= 1.0501 * cube.max()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("normalised", [False, True])
 def test_endmembers_alone_are_enough_and_the_abundances_are_kept(normalised, tmp_path):
     real = minerals(size=40, alpha=0.1)
@@ -167,6 +174,7 @@ def test_a_class_map_is_enough():
     assert generator.maps(70).unique().tolist() == [0, 1]
 
 
+@pytest.mark.slow
 def test_a_large_scene_is_learned_from_tiles_that_include_its_rare_material(monkeypatch):
     monkeypatch.setattr(examples, "_TILES", 2)
     real = toy_scene(3, 6, 330)
@@ -178,6 +186,7 @@ def test_a_large_scene_is_learned_from_tiles_that_include_its_rare_material(monk
     torch.testing.assert_close(generator.endmembers(), real.endmembers, rtol=0.01, atol=0)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("preset", ["default", "paper"])
 def test_a_resumed_run_equals_an_unbroken_one_at_any_thread_count(
     preset, tmp_path, monkeypatch, threads
@@ -207,6 +216,7 @@ def test_a_resumed_run_equals_an_unbroken_one_at_any_thread_count(
         hf.gan.train(real, preset, 4, epochs=4, checkpoint=path)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("preset", ["default", "paper"])
 @pytest.mark.parametrize(
     "kind",

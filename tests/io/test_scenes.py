@@ -221,6 +221,7 @@ def test_a_bare_array_with_its_bands_first_is_noticed(made, tmp_path, caplog):
     assert hf.read_scene(file, size=(156, 30), divisor=1).cube.shape[:2] == (156, 30)
 
 
+@pytest.mark.slow
 def test_small_and_noisy_arrays_are_read_the_right_way_round_or_refused(jasper, tmp_path):
     random, outcomes = np.random.default_rng(0), []
     for _ in range(50):

@@ -125,6 +125,7 @@ def test_what_has_no_answer_is_nan_there_only(device, dtype):
     assert_close(clipped[0, 1:], torch.tensor([nan, 0, 1, 1, 0]), 1e-6)
 
 
+@pytest.mark.slow_emulated
 @pytest.mark.parametrize("dtype", FLOATS)
 @pytest.mark.parametrize(
     ("shape", "pixels", "h_function"),

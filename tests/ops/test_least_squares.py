@@ -8,6 +8,7 @@ from hsiforge import unmix
 from hsiforge.ops.least_squares import least_squares
 
 
+@pytest.mark.slow_emulated
 @pytest.mark.parametrize(
     ("materials", "pixels"),
     [(1, 1), (2, 7), (4, 301), (8, 9), (12, 9), (13, 50), (20, 9), (32, 19), (3, 0)],

@@ -22,6 +22,7 @@ CASES = [
 ]
 
 
+@pytest.mark.slow_emulated
 @pytest.mark.parametrize("dtype", FLOATS)
 @pytest.mark.parametrize(("pixels", "leading", "materials", "bands"), CASES)
 def test_values_and_gradients(device, dtype, pixels, leading, materials, bands):

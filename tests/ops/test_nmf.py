@@ -5,6 +5,7 @@ from helpers import assert_close, check_op, simplex
 from hsiforge.ops.nmf import nmf_
 
 
+@pytest.mark.slow_emulated
 @pytest.mark.parametrize(
     ("pixels", "materials", "bands"), [(555, 5, 48), (33, 32, 16), (1, 1, 272)]
 )

@@ -31,6 +31,7 @@ def assert_as_defined(name, cube, endmembers, iterations, device="cpu"):
         np.testing.assert_allclose(mine.cpu(), theirs, atol=1e-6)
 
 
+@pytest.mark.slow_emulated
 @pytest.mark.parametrize(("name", "materials"), [("elmm", 4), ("plmm", 7)])
 def test_equals_its_definition_on_every_backend(device, name, materials):
     assert_as_defined(name, *image(materials, 5, 11), 1, device)

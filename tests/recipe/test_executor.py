@@ -79,6 +79,7 @@ def test_editing_a_scene_changes_neither_its_recipe_nor_the_next_scene(name):
     assert made.scene(0, fields=requested(made)) == kept
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", NAMES)
 def test_archives_hold_every_field_whole_and_in_strips(name, tmp_path, monkeypatch):
     made = from_menu(name, (42, 12))

@@ -259,6 +259,7 @@ def test_an_installed_stage_is_found(tmp_path, monkeypatch):
     assert noiseless(dim={}).scene(0).cube.equal(noiseless().scene(0).cube / 2)
 
 
+@pytest.mark.slow
 def test_the_command_imports_a_file_and_dask_workers_get_its_stages(tmp_path):
     from distributed import LocalCluster
 

@@ -50,6 +50,7 @@ def test_an_unknown_method_is_refused_before_any_run(name):
         hf.evaluate([minerals(size=4)], [name])
 
 
+@pytest.mark.slow
 def test_marrero_recovers_image_1_with_full_knowledge():
     report, trials = marrero.reproduce(runs=1, size=24)
     assert len(trials) == 3 * 5 * 5 and len(report.findings) == 10
@@ -62,6 +63,7 @@ def test_marrero_recovers_image_1_with_full_knowledge():
     assert errors[marrero.FULL] < 0.02 < errors[marrero.REFLECTANCE]
 
 
+@pytest.mark.slow
 def test_palsson_runs_every_experiment():
     real = hf.Recipe.load("samson", size=24, abundances={"kind": "automaton"}).scene(0)
     report, trials = palsson.reproduce(real, "a stand-in", "paper", palsson.Effort(1, 2, 1, 1, 8))

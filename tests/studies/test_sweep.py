@@ -109,6 +109,7 @@ def test_mistakes_show_before_any_work(tmp_path, grid, message):
     assert [file.name for file in tmp_path.iterdir()] == ["table.tex"]
 
 
+@pytest.mark.slow
 def test_on_dask_it_gives_the_same():
     from distributed import LocalCluster
 
