@@ -46,6 +46,7 @@ nav:
       - tutorials/first-scenes.md
       - tutorials/own-file.md
       - tutorials/training.md
+      - tutorials/minerals.md
   - Making scenes:
       - conventions.md
       - recipes.md
@@ -53,9 +54,11 @@ nav:
       - stages.md
       - archives.md
       - realism.md
-  - Hapke:
+  - Minerals and terrain:
       - hapke.md
-  - Using them:
+      - hapke-jobs.md
+      - hapke-model.md
+  - Using it:
       - python.md
       - command-line.md
       - options.md

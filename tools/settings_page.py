@@ -55,7 +55,7 @@ def meaning(stage, name):
 
 
 def figure(number):
-    return f"{int(number):,}" if number == int(number) else f"{number:g}"
+    return f"{int(number):,}" if number == int(number) and number < 1e7 else f"{number:g}"
 
 
 def values(schema, definitions):
@@ -87,7 +87,7 @@ def rows(stage):
         default = schema["properties"][name].get("default")
         shown = "" if default is None else f"`{json.dumps(default)}`"
         if isinstance(default, dict):  # too wide for one cell of code
-            shown = ", ".join(json.dumps(each) for key, each in default.items() if key != "kind")
+            shown = ", ".join(str(each) for each in default.values() if isinstance(each, float))
         allowed = values(schema["properties"][name], schema.get("$defs", {}))
         if name in stage.fixed and ("number" in allowed or "integer" in allowed):
             allowed += "; *fixed*"
