@@ -91,7 +91,11 @@ def define(
                 if torch.compiler.is_compiling():  # which cannot trace a forward derivative's rule
                     return torch.compiler.disable(call)(*arguments)
                 return Transformed.apply(*arguments)
-        return op(*arguments)
+        if in_place or torch.compiler.is_compiling() or _needs_gradient(arguments):
+            return op(*arguments)
+        # The op's rule for autograd would find the same, but in half the time of a small call.
+        with torch._C._AutoDispatchBelowAutograd():
+            return op(*arguments)
 
     call.op = op  # type: ignore[attr-defined]
     return call
@@ -106,6 +110,10 @@ def sum_of_parts(*parts: Tensor | None) -> Tensor:
     """A tangent, from the parts of those inputs that have one."""
     first, *rest = (part for part in parts if part is not None)
     return sum(rest, first)
+
+
+def _needs_gradient(arguments: Sequence[Any]) -> bool:
+    return torch.is_grad_enabled() and torch._C._any_requires_grad(*arguments)
 
 
 def _item_by_item(call: Rule, size: int, axes: Sequence[Any], arguments: Sequence[Any]) -> Any:
