@@ -38,6 +38,7 @@ class Filler:
             raise damaged(archive.place, "its arrays do not fit its recipe")
         archive.place.guard = archive.check_current
         self._step = archive.flags.scenes
+        self._prepared: dict[int, Strips] = {}
         # How many of the scene's rows one of each image's covers.
         self._factors = {
             name: height // archive.arrays[name].shape[1]
@@ -56,7 +57,7 @@ class Filler:
         prepared: dict[int, Strips] | None = None,
     ) -> None:
         """`count` is how many batches there are; `prepared` holds scenes' strips, and is emptied."""
-        whole = self._height >= self._recipe.size[0]
+        whole, self._prepared = self._height >= self._recipe.size[0], prepared or {}
         with _workers(count if whole else _MOST_WORKERS) as run:
             if whole:
                 for done, _ in enumerate(
@@ -65,7 +66,7 @@ class Filler:
                     show(done)
                 return
             for done, first in enumerate(batches, 1):
-                strips = (prepared or {}).pop(first, None) or self._recipe.array_strips(
+                strips = self._prepared.pop(first, None) or self._recipe.array_strips(
                     first, self._height, self._device, self._names
                 )
                 jobs = (
@@ -86,9 +87,9 @@ class Filler:
             self._make(range(first, min(count, first + self._step)))
 
     def _make(self, scenes: range) -> None:
-        self._store(
-            partial(self._recipe.arrays, scenes, self._device, fields=self._names), scenes.start, 0
-        )
+        ready = self._prepared.pop(scenes.start, [])
+        make = partial(self._recipe.arrays, scenes, self._device, fields=self._names)
+        self._store(ready[0] if len(ready) == len(scenes) == 1 else make, scenes.start, 0)
         self._finish(scenes.start, len(scenes))
 
     def _store(self, make: Callable[[], Arrays], first: int, top: int) -> None:

@@ -246,8 +246,13 @@ class _Job:
 
     def _example(self, options: layout.Options) -> dict[str, Tensor]:
         recipe, device = self.recipe, "cpu" if self.client else self.device
-        if (height := layout.division(recipe, options)[1]) >= recipe.size[0]:
-            return recipe.arrays([0], device, fields=options.names(recipe))
-        self.prepared[0] = recipe.array_strips(0, height, device, options.names(recipe))
+        (together, height), names = layout.division(recipe, options), options.names(recipe)
+        if height < recipe.size[0]:
+            self.prepared[0] = recipe.array_strips(0, height, device, names)
+        else:
+            whole = recipe.arrays([0], device, fields=names)
+            if together > 1:
+                return whole
+            self.prepared[0] = [whole.copy]
         self._prepared_for = options
         return self.prepared[0][0]()
