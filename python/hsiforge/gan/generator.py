@@ -11,14 +11,14 @@ from torch import Tensor
 
 from hsiforge import runtime
 from hsiforge.core import checks, storage
-from hsiforge.core.arrays import ArrayLike, as_tensor
+from hsiforge.core.arrays import ArrayLike, as_tensor, on_device
 from hsiforge.core.scene import QUANTITIES, Scene
 from hsiforge.gan import files
 from hsiforge.gan.layout import Layout
 from hsiforge.gan.modes import ModeRender, Modes, levels_before_mixing
 from hsiforge.gan.networks import Networks
 from hsiforge.gan.parts import Noise, Scale, check_tensors, prefixed, under
-from hsiforge.gan.rendering import MAX_TEXTURE, Controls, Draws, Rendered, Spectra
+from hsiforge.gan.rendering import MAX_TEXTURE, Controls, Draws, EachControls, Rendered, Spectra
 from hsiforge.gan.resizing import Maps
 from hsiforge.ops import draw
 from hsiforge.ops.mix import mix
@@ -68,7 +68,7 @@ class Generator:
             raise ValueError("networks have no learned noise")
         if self.abundances is not None:
             checks.shape("abundances", self.abundances, "height", "width", materials)
-        self._controls(None, None)
+        self.controls(None, None)
         checks.one_of("quantity", self.quantity, QUANTITIES)
         shapes = dict.fromkeys(["wavelengths", "noise.sigma", "noise.photon"], (self.bands,))
         patch = {"scale.control": [materials] * 3, "scale.warp": [materials]}
@@ -105,7 +105,7 @@ class Generator:
         """Independent spectra [count, B] of one material, given by number or name."""
         material = self._number_of(material)
         checks.integer("count", count, 0, checks.MAX_SIDE**2)
-        controls = self._controls(truncation, min_purity)
+        controls = self.controls(truncation, min_purity)
         return self.spectra.samples(material, count, controls, checks.seed(seed), material)
 
     @runtime.isolated
@@ -113,7 +113,7 @@ class Generator:
         self, truncation: float | None = None, min_purity: float | None = None
     ) -> Tensor:
         """The true endmembers [R, B]: the mean of each material's samples."""
-        controls = self._controls(truncation, min_purity)
+        controls = self.controls(truncation, min_purity)
         return self.spectra.mean_spectra([controls], torch.device("cpu"))[0].clone()
 
     @runtime.isolated
@@ -132,15 +132,15 @@ class Generator:
         `proportions` are the shares to aim at, in place of the real ones. `feature_size` multiplies
         the size of everything in the map.
         """
-        shares = None
+        layout, wanted = self.learned_layout(), None
+        scenes = draw.scene_indices(scene, 1, runtime.usable_device(device))
         if proportions is not None:
             given = [checks.number("a proportion", each, 0) for each in proportions]
             if len(given) != self.materials or not sum(given):
                 raise ValueError(f"proportions must be {self.materials} numbers, not all 0")
-            shares = [[each / sum(given) for each in given]]
-        scenes = draw.scene_indices(scene, 1, runtime.usable_device(device))
+            wanted = on_device([layout.wanted(given)], torch.int64, scenes.device)
         sides = checks.size(size)
-        maps = Maps(self.learned_layout(), scenes, checks.seed(seed), sides, shares, [feature_size])
+        maps = Maps(layout, scenes, checks.seed(seed), sides, wanted, [feature_size])
         return maps.rows(range(sides[0]))[0]
 
     @runtime.isolated
@@ -176,7 +176,8 @@ class Generator:
         *batch, height, width, materials = maps.shape
         flat = maps.view(len(scenes), height, width, materials)
         mask = ~mix(flat.detach(), maps.new_ones(materials, 1))[..., 0].isnan()
-        rendered = self.rendered(flat, scenes, seed, [(truncation, min_purity, texture)], scale)
+        controls = [self.controls(truncation, min_purity, texture)]
+        rendered = self.rendered(flat, scenes, seed, controls, scale)
         noise, level = self._noise_for(rendered, snr, mask)
         cube, factors = rendered.mixed(flat, noise), rendered.draws.scale
         assert cube is not None
@@ -198,20 +199,18 @@ class Generator:
         maps: Tensor,
         scenes: Tensor,
         seed: int,
-        controls: Sequence[tuple[float | None, float | None, float]],
+        controls: EachControls,
         scaled: bool,
         first_row: int = 0,
     ) -> Rendered:
-        """The per-pixel endmembers on float32 maps [N, H, W, R], which may be a strip from `first_row`.
-
-        `controls` holds a truncation, a minimum purity and a texture for all scenes, or for each.
-        """
-        settled = [self._controls(*own) for own in controls]
+        """The per-pixel endmembers on float32 maps [N, H, W, R], which may be a strip from `first_row`."""
         factors = (
             scale_of(maps, *sent_to(self.scale, maps.device)) if scaled and self.scale else None
         )
         rows = range(first_row, first_row + maps.shape[1])
-        return self.spectra.rendered(Draws(maps, factors, scenes, checks.seed(seed), settled, rows))
+        return self.spectra.rendered(
+            Draws(maps, factors, scenes, checks.seed(seed), controls, rows)
+        )
 
     def learned_layout(self) -> Layout:
         if self.layout is None:
@@ -311,9 +310,10 @@ class Generator:
             return self.names.index(checks.one_of("material", material, self.names))
         return checks.integer("material", material, 0, self.materials - 1)
 
-    def _controls(
+    def controls(
         self, truncation: float | None, min_purity: float | None, texture: float = 0.0
     ) -> Controls:
+        """Checked, and with what was learned in place of None."""
         return Controls(
             checks.number("truncation", self.truncation if truncation is None else truncation, 0),
             checks.number(

@@ -32,7 +32,6 @@ _STARTS = 4096  # for each material
 _FEWEST_STEERED = 8192  # pixels; a smaller map is left to differ, as a crop of a scene would
 _GAIN = 0.1  # the most by which a scene favours a material, so that no pixel is an exact copy
 
-Shares = Sequence[Sequence[float]]  # that sum to 1, for each scene
 Levels = list[tuple[list[Tensor], int, int]]  # each one's tables, unit and passes
 
 # They can be large, so they go when their layout does.
@@ -143,24 +142,20 @@ class Layout:
             inputs = tables, places, None if depth else choices, scenes, seed
             yield (places := op.refine_layout(*inputs, level, passes, *where, *steering))
 
-    def wanted(self, proportions: Shares | None, count: int) -> Values:
-        """[count, columns] out of WHOLE; without proportions, the example's."""
-        if proportions is None:
-            own = self.proportions.tolist()
-            proportions = [[each / math.fsum(own) for each in own]] * count
-        table = np.zeros((count, self.shares.shape[-1]), np.int64)
-        table[:, : self.materials] = np.ceil(np.array(proportions) * WHOLE)
-        return table
+    def wanted(self, proportions: Sequence[float] | None = None) -> Values:
+        """[columns] out of WHOLE, for a weight of each material; by default the example's."""
+        own = self.proportions.tolist() if proportions is None else proportions
+        row = np.zeros(self.shares.shape[-1], np.int64)
+        row[: self.materials] = np.ceil(np.divide(own, math.fsum(own)) * WHOLE)
+        return row
 
-    def plan(
-        self, scenes: Tensor, seed: int, size: Sequence[int], proportions: Shares | None
-    ) -> "Plan":
-        """All that needs the whole of maps of that size."""
-        table = self.wanted(proportions, len(scenes))
-        wanted = on_device(table, torch.int64, scenes.device)
+    def plan(self, scenes: Tensor, seed: int, size: Sequence[int], wanted: Tensor | None) -> "Plan":
+        """All that needs the whole of maps of that size. There is a row of `wanted` for each."""
         draws = draw.uniform(scenes, seed, draw.Stream.LAYOUT, 1 + self.materials)
         gains = draws[:, 1:].mul(2 * _GAIN).add_(1 - _GAIN)
-        if not table[:, : self.materials].all():
+        if wanted is None:
+            wanted = on_device(np.tile(self.wanted(), (len(scenes), 1)), torch.int64, scenes.device)
+        else:
             gains *= wanted[:, : self.materials] > 0
         *_, parents = self.levels(
             scenes, seed, size, wanted, draws[:, 0], math.prod(size) >= _FEWEST_STEERED

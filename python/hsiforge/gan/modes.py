@@ -18,7 +18,7 @@ from hsiforge.core.arrays import on_device
 from hsiforge.core.pixel_endmembers import parts_of
 from hsiforge.gan.model import TRUNCATION
 from hsiforge.gan.parts import Tensors, check_tensors, prefixed, under
-from hsiforge.gan.rendering import Controls, Draws, Rendered, Spectra
+from hsiforge.gan.rendering import Controls, Draws, EachControls, Rendered, Spectra
 from hsiforge.ops.components import CODES, COMPONENTS, Variation, components
 from hsiforge.ops.confine import confine_
 from hsiforge.ops.expand import expand, padded
@@ -90,13 +90,19 @@ class Modes(Spectra):
             Draws(maps, maps, torch.tensor([scene]), seed, [controls], range(height))
         )
 
-    def mean_spectra(self, controls: Sequence[Controls], device: torch.device) -> Tensor:
+    @staticmethod
+    def row(controls: Controls) -> tuple[float, float, float]:
+        """The spread, impurity and texture that the kernel takes."""
+        return spread_of(controls.truncation), 1 - controls.min_purity, controls.texture
+
+    def mean_spectra(self, controls: EachControls, device: torch.device) -> Tensor:
         tables = _tables(self, device)
         means = tables.basis[None, COMPONENTS:]
-        if all(own.min_purity == 1 for own in controls):
+        if not isinstance(controls, Tensor) and all(own.min_purity == 1 for own in controls):
             return means.expand(len(controls), -1, -1)
-        halves = on_device([(1 - own.min_purity) / 2 for own in controls], torch.float32, device)
-        return (halves[:, None, None] * tables.drifts).add_(means).clamp_(0, tables.ceiling)
+        impurity = _table(controls, device)[:, 1, None, None]
+        drifted = (impurity * tables.drifts).mul_(0.5).add_(means).clamp_(0, tables.ceiling)
+        return drifted.where(impurity > 0, means)
 
     def rendered(self, draws: Draws) -> "ModeRender":
         return ModeRender(self, draws)
@@ -128,6 +134,12 @@ class Modes(Spectra):
     def _tensors(self) -> dict[str, Tensor]:
         own = {name: getattr(self, name) for name in ("axes", "means", "leftover", "ceiling")}
         return own | self.variation._asdict()
+
+
+def _table(controls: EachControls, device: torch.device) -> Tensor:
+    if isinstance(controls, Tensor):
+        return controls
+    return on_device([Modes.row(each) for each in controls], torch.float32, device)
 
 
 class _Tables(NamedTuple):
@@ -217,10 +229,12 @@ class ModeRender(Rendered):
 
     def _draw(self, maps: Tensor, scale: Tensor | None) -> Drawn:
         _, _, scenes, seed, controls, rows = self.draws
-        table = [(spread_of(each[0]), 1 - each[1], each[2]) for each in controls]
-        own = on_device(table, torch.float32, maps.device) if len(table) > 1 else None
+        if isinstance(controls, Tensor) or len(controls) > 1:
+            shared, own = (0.0, 0.0, 0.0), _table(controls, maps.device)
+        else:
+            shared, own = Modes.row(controls[0]), None
         variation = self._tables.variation
-        return Drawn(*components(maps, scale, scenes, variation, seed, *table[0], rows.start, own))
+        return Drawn(*components(maps, scale, scenes, variation, seed, *shared, rows.start, own))
 
     def _shared_out(self, part: tuple[slice, slice]) -> Tensor:
         """Each material's row [n, h, W, R, COMPONENTS + R]: its own answer to the pixel's codes, and

@@ -12,7 +12,7 @@ from torch import Tensor
 from hsiforge.core import checks
 from hsiforge.core.arrays import on_device
 from hsiforge.gan.parts import Tensors, check_tensors, prefixed, under
-from hsiforge.gan.rendering import Controls, Draws, Rendered, Spectra
+from hsiforge.gan.rendering import Controls, Draws, EachControls, Rendered, Spectra
 from hsiforge.ops import render
 from hsiforge.sensor.noise import Added, linear_power
 
@@ -68,7 +68,7 @@ class Networks(Spectra):
         settings = seed, controls.truncation, controls.min_purity, self.widths, self.slopes
         return render.render(*inputs, *size, *settings).view(-1, self.bands)[:count]
 
-    def mean_spectra(self, controls: Sequence[Controls], device: torch.device) -> Tensor:
+    def mean_spectra(self, controls: EachControls, device: torch.device) -> Tensor:
         return torch.stack([_moments(self, *own[:2], device)[0] for own in controls])
 
     def rendered(self, draws: Draws) -> "NetworkRender":
@@ -120,6 +120,7 @@ class NetworkRender(Rendered):
 
     def _render(self, weights: Tensor | None, sigma: Tensor | None) -> Tensor:
         networks, (maps, scale, scenes, seed, controls, rows) = self.spectra, self.draws
+        assert not isinstance(controls, Tensor)
         textures = list(dict.fromkeys(each.texture for each in controls if each.texture))
         lattices = [_lattices(networks, maps.device, each) for each in textures if networks.texture]
         texture, own = lattices[0] if lattices else None, None

@@ -20,6 +20,11 @@ class Controls(NamedTuple):
     texture: float
 
 
+# For all scenes or for each. Spectra that have a `row` also take a table of those on the device,
+# which a CUDA graph can fill anew.
+EachControls = Sequence[Controls] | Tensor
+
+
 class Draws(NamedTuple):
     """What decides the endmembers of some rows of some scenes."""
 
@@ -27,7 +32,7 @@ class Draws(NamedTuple):
     scale: Tensor | None  # like the maps
     scenes: Tensor
     seed: int
-    controls: Sequence[Controls]  # for all scenes, or for each
+    controls: EachControls
     rows: range
 
     def cut(self, scenes: slice, rows: slice) -> "Draws":
@@ -54,7 +59,7 @@ class Spectra(ABC):
         """Independent spectra [count, B] of one material."""
 
     @abstractmethod
-    def mean_spectra(self, controls: Sequence[Controls], device: torch.device) -> Tensor:
+    def mean_spectra(self, controls: EachControls, device: torch.device) -> Tensor:
         """[n, R, B], for each of the controls; they must not be changed."""
 
     @abstractmethod

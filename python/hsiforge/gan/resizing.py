@@ -9,7 +9,7 @@ from torch import Tensor
 
 from hsiforge.core import checks
 from hsiforge.core.arrays import on_device
-from hsiforge.gan.layout import FEATURE_SIZES, Layout, Plan, Shares
+from hsiforge.gan.layout import FEATURE_SIZES, Layout, Plan
 
 
 class Maps:
@@ -21,10 +21,10 @@ class Maps:
         scenes: Tensor,
         seed: int,
         size: tuple[int, int],
-        proportions: Shares | None,
+        wanted: Tensor | None,
         feature_sizes: Sequence[float],
     ) -> None:
-        """There is a feature size for each scene."""
+        """There is a feature size for each scene, and a row of `Layout.wanted` for each or all."""
         self._size, self._groups = size, []
         self._steps = np.array(
             [1 / checks.number("feature_size", each, *FEATURE_SIZES) for each in feature_sizes]
@@ -33,15 +33,17 @@ class Maps:
         members: dict[float, list[int]] = {}
         for at, step in enumerate(self._steps):
             members.setdefault(2 ** (math.ceil(2 * math.log2(step)) / 2), []).append(at)
+        if wanted is not None:
+            wanted = wanted.expand(len(scenes), -1).contiguous()
         for step, own in members.items():
             sides = [math.ceil(side * step) for side in size]
             if max(sides) > checks.MAX_SIDE:
                 raise ValueError(
                     f"size over feature_size must be at most {checks.MAX_SIDE * 0.7:,.0f}"
                 )
-            shares = None if proportions is None else [proportions[at] for at in own]
-            numbers = scenes if len(members) == 1 else scenes[self._indices(own, scenes)]
-            self._groups.append((own, layout.plan(numbers, seed, sides, shares)))
+            chosen = slice(None) if len(members) == 1 else self._indices(own, scenes)
+            shares = None if wanted is None else wanted[chosen]
+            self._groups.append((own, layout.plan(scenes[chosen], seed, sides, shares)))
 
     def rows(self, rows: range) -> Tensor:
         """[N, rows, W, R]"""

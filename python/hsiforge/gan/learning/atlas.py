@@ -236,7 +236,7 @@ def _balanced(layout: Layout, level: int, shares: Tensor) -> Layout:
     turned_shares, side = with_turns(shares), usable.shape[1]
     cells = min(_USES_PER_PLACE * int(usable.sum()) + 20_000, _MOST_CELLS)
     count = min(_MOST_TRIALS, -(-cells // (_TRIAL_SIDE >> level) ** 2))
-    costs, wanted = torch.zeros(usable.shape), torch.from_numpy(layout.wanted(None, count))
+    costs, wanted = torch.zeros(usable.shape), torch.from_numpy(layout.wanted()).repeat(count, 1)
     for done in range(_ROUNDS):
         scenes = torch.arange(count) + count * done
         choices = (scenes % 16 + 0.5) / 16

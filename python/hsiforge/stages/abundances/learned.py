@@ -1,5 +1,7 @@
 """Abundances arranged like those of the real scene that a generator learned from."""
 
+import torch
+
 from hsiforge.gan.layout import FEATURE_SIZES, Layout
 from hsiforge.gan.resizing import Maps
 from hsiforge.stages.abundances.proportions import Proportioned
@@ -40,8 +42,11 @@ class LearnedLayout(Proportioned):
         self.check_proportions(plan)
 
     def survey(self, batch: Batch) -> Maps:
-        sizes = batch.numbers(self.feature_size)
-        return Maps(self._layout, batch.scenes, batch.seed, batch.size, self.shares(batch), sizes)
+        layout, wanted, sizes = self._layout, None, batch.numbers(self.feature_size)
+        if self.proportions is not None:
+            shares = self.proportions
+            wanted = batch.table(lambda *own: layout.wanted(own), *shares, dtype=torch.int64)
+        return Maps(layout, batch.scenes, batch.seed, batch.size, wanted, sizes)
 
     def run(self, batch: Batch) -> Outputs:
         return {"abundances": batch.surveyed.rows(batch.rows)}

@@ -7,9 +7,9 @@ import numpy as np
 
 from hsiforge import gan
 from hsiforge.core.fields import IMAGE, Field
-from hsiforge.gan.modes import ModeRender
-from hsiforge.gan.rendering import MAX_TEXTURE
-from hsiforge.stages.batch import Batch
+from hsiforge.gan.modes import ModeRender, Modes
+from hsiforge.gan.rendering import MAX_TEXTURE, EachControls
+from hsiforge.stages.batch import Batch, is_ranged
 from hsiforge.stages.plan import VARIABILITY, Plan
 from hsiforge.stages.sources import Arrays
 from hsiforge.stages.stage import Outputs, Stage
@@ -60,8 +60,13 @@ class Learned(Stage):
             plan.write(NOISE_GAIN)
 
     def run(self, batch: Batch) -> Outputs:
-        controls = batch.settings(self.truncation, self.min_purity, self.texture)
-        rendered = self._generator.rendered(
+        generator, settings = self._generator, (self.truncation, self.min_purity, self.texture)
+        controls: EachControls
+        if is_ranged(*settings) and isinstance(generator.spectra, Modes):
+            controls = batch.table(lambda *own: Modes.row(generator.controls(*own)), *settings)
+        else:
+            controls = [generator.controls(*own) for own in batch.settings(*settings)]
+        rendered = generator.rendered(
             batch["abundances"], batch.scenes, batch.seed, controls, self.scale, batch.rows.start
         )
         made = {"scale": rendered.draws.scale, VARIABILITY.name: rendered}
