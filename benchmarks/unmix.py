@@ -70,7 +70,6 @@ def cases(work):
             lambda: hf.unmix.sisal(spectra, count),
             {"NumPy": lambda: unmix.sisal(spectra, count, hinge)},
         ),
-        "SPICE": (lambda: hf.unmix.spice(spectra, count), {}),
         f"SPICE, {SPICE_ITERATIONS} iterations, {len(few)} pixels": (
             lambda: hf.unmix.spice(
                 few, count, start=count, iterations=SPICE_ITERATIONS, tolerance=0
@@ -89,3 +88,6 @@ def cases(work):
     }
     for name, (ours, peers) in contests.items():
         yield Case(name, ours, peers, agree=within_3_degrees, rounds=None if name == "VCA" else 3)
+    scene = hf.Recipe.load("jasper", size=work.size).scene(0).cube
+    peers = {"our VCA": lambda: hf.unmix.vca(scene, 4)}
+    yield Case("SPICE on a jasper scene", lambda: hf.unmix.spice(scene, 4), peers, tuple(peers))
