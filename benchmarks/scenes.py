@@ -47,14 +47,20 @@ def peer_abundances(recipe):
     return abundances
 
 
-def peer_scene(recipe, work):
+def peer_scenes(recipe, work):
     example, mixing = recipe.scene(0), recipe.settings["mixing"]
     abundances = peer_abundances(recipe)
     if example.albedos is None:
         render = authors_render(
             dataclasses.replace(work, bands=recipe.bands, materials=len(recipe.names))
         )
-        return lambda: chunked(render, abundances(), recipe.bands)
+        warm = torch.zeros_like(example.cube).flatten(0, 1)
+        return {
+            "best peers": lambda: chunked(render, abundances(), recipe.bands, warm),
+            "the paper's network alone": lambda: chunked(
+                render, example.abundances, recipe.bands, warm
+            ),
+        }
     table = torch.stack(
         [
             torch.tensor(mixing[name]).float().expand(3)
@@ -76,13 +82,13 @@ def peer_scene(recipe, work):
             maps, example.albedos, *terms(*(a[0] for a in angles[:3]), *(maps @ table).unbind(-1))
         )
 
-    return scene
+    return {"best peers": scene}
 
 
 def cases(work):
     for name in preset_names():
         recipe = hf.Recipe.load(name, size=work.size)
-        peers = {"best peers": peer_scene(recipe, work)} if work.device == "cpu" else {}
+        peers = peer_scenes(recipe, work) if work.device == "cpu" else {}
         yield Case(
             f"scene, {name}",
             lambda r=recipe: r.scene(0, work.device),

@@ -101,7 +101,8 @@ def kernels(work: Workload) -> Iterator[Kernel]:
 
 def _default_render(generator: Generator, maps: torch.Tensor) -> Kernel:
     count, bands, pixels = generator.materials, generator.bands, maps[..., 0].numel()
-    draws = (op.CODES * (2 + 3 * op.LATTICES) + op.TAIL) * _NORMAL + op.LATTICES * _LATTICE
+    # Two draws of white codes, and about one for the nodes, which neighbouring pixels share.
+    draws = (3 * op.CODES + op.TAIL) * _NORMAL + op.LATTICES * _LATTICE
     network = op.HIDDEN * (op.CODES + count + op.HIDDEN + 2 * op.CODES)
     choice = op.MOST_MODES * (op.CONTEXT * (op.CONTEXT + 3) // 2 + _CHANCE)
     mode = (op.COMPONENTS + 1) * (op.CONTEXT + op.TAIL + count * (op.CODES + 1))
