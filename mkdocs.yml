@@ -58,6 +58,7 @@ nav:
       - hapke.md
       - hapke-jobs.md
       - hapke-model.md
+      - terrain.md
   - Using it:
       - python.md
       - command-line.md

@@ -21,7 +21,7 @@ def test_examples_run_and_links_lead_somewhere(page, tmp_path, monkeypatch):
     for recipe in blocks(page, "toml"):
         Path("recipe.toml").write_text(recipe)
         assert hf.Recipe.load("recipe.toml").scene(0).cube.isfinite().all()
-    for target in re.findall(r"\]\(([\w./-]+)", page.read_text()):
+    for target in re.findall(r"\]\((?!https:)([\w./-]+)", page.read_text()):
         assert (page.parent / target).exists(), target
 
 
