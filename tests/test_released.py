@@ -86,6 +86,7 @@ def test_every_kind_of_the_menu_gives_the_same_scenes(name, monkeypatch):
     assert_same(recipe.scenes(range(3)), wanted)
 
 
+@pytest.mark.slow_emulated
 @pytest.mark.parametrize("name", ["learned", "changed"])
 def test_a_generator_of_format_2_gives_the_same_scenes(name, device):
     folder = RELEASED.parent / "0.4.0"

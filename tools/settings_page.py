@@ -60,6 +60,7 @@ def figure(number):
 
 def values(schema, definitions):
     """In words, from a JSON schema."""
+    schema = schema.get("allOf", [schema])[0]  # pydantic before 2.9 wraps a reference so
     if "$ref" in schema:
         keys = definitions[schema["$ref"].rpartition("/")[2]]["properties"]
         return f"`{{ {', '.join(key for key in keys if key != 'kind')} }}`"

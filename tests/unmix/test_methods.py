@@ -140,6 +140,7 @@ def test_nmf_equals_its_definition_and_finds_the_minerals():
     assert matched_degrees(found.endmembers, scene.endmembers).max() < 1
 
 
+@pytest.mark.slow
 def test_spice_counts_the_minerals_and_rests_where_spice_hsi_does():
     from SPICE import SPICE, SPICEParameters
 
@@ -151,6 +152,7 @@ def test_spice_counts_the_minerals_and_rests_where_spice_hsi_does():
         assert np.abs(SPICE(spectra.T, parameters)[0].T - found).max() < 1e-3
 
 
+@pytest.mark.slow
 def test_cnnaeu_finds_samsons_materials_past_a_bad_pixel(data):
     scene = hf.read_scene(data / "scenes/samson/palsson/Samson.mat")
     scene.cube[4, 4], scene.mask[4, 4] = torch.nan, False

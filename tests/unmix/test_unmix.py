@@ -80,6 +80,7 @@ def test_vca_with_two_materials_and_a_black_pixel():
     assert matched_degrees(unmix.vca(cube.numpy(), 2), endmembers).max() < 0.01
 
 
+@pytest.mark.slow
 def test_an_estimated_truth_is_near_the_reference_and_good_to_train_on(jasper):
     bare = jasper.replace(abundances=None, endmembers=None, names=None)
     estimated = unmix.with_estimated_truth(bare, 4)
