@@ -284,6 +284,7 @@ def test_a_fitted_map_of_regions_inverts_a_view(command, output, by_band):
         ("wavelength,b\n500,0.2\n500,0.3", "all differ"),
         ("b,b0\n0.2,1", "b0 does nothing without h"),
         ("b,hg1\n0.2,0.2", "two columns of b"),
+        ("name;density;grain size\na;3,3;1.200\nb;2,7;80", "without a separator of thousands"),
         ("x,y\n1,2", "no row of headings"),
     ],
 )
@@ -291,3 +292,19 @@ def test_faulty_tables_are_refused(command, text, message):
     Path("p.csv").write_text(text)
     with pytest.raises(ValueError, match=message):
         hf.io.read_photometry("p.csv")
+
+
+@pytest.mark.parametrize(
+    ("heading", "message"), [("1.500", "leap from 750"), ("1 500", "no wavelength")]
+)
+def test_a_table_of_views_loses_no_band_to_its_heading(command, heading, message):
+    Path("a.csv").write_text(f"i;e;g;750;{heading}\n30;0;30;0,1;0,2\n40;0;40;0,1;0,2")
+    assert message in command("fit-photometry", "a.csv", "-o", "b.csv", fails=True)
+
+
+def test_a_spreadsheets_table_reads_like_a_clean_one(command):
+    text = "Moon, highlands\r\n\r\nWavelength (µm);b;c;Bso;hs\r\n0,4;0,2;1,1;2;0,07\r\n0,8;0,3;0,9;1;0,07\r\n"
+    Path("p.csv").write_text(text, encoding="utf-8-sig")
+    found = hf.io.read_photometry("p.csv", [400, 600])
+    assert (found.phase_function, found.h) == ("double-hg-2012", 0.07)
+    np.testing.assert_allclose([found.c.values, found.b0.values], [[1.1, 1], [2, 1.5]])

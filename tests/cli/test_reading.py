@@ -167,7 +167,9 @@ def test_every_option_that_reading_suggests_exists():
     texts = (file.read_text() for file in Path(hf.io.__file__).parent.rglob("*.py"))
     suggested = {name for text in texts for name in re.findall(r"--[a-z][a-z-]+", text)}
     commands = typer.main.get_command(hsiforge_cli.app).commands
-    own = {"--angle-bands": "invert", "--third": "invert", "--pixel-endmembers": "export"}
+    own = dict.fromkeys(["--angles", "--angle-bands", "--third"], "invert") | {
+        "--pixel-endmembers": "export"
+    }
     assert "--library-divisor" in suggested
     for option in suggested:
         with_libraries = ["unmix", "evaluate", "info", "export", "train"]

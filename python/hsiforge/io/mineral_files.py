@@ -111,7 +111,13 @@ def read_known(path: storage.PathLike, samples: Sequence[str], minerals: Sequenc
     values /= 100 if values.sum(1).max() > 2 else 1
     for row in np.flatnonzero((abs(values.sum(1) - 1) > 0.02) | (values < 0).any(1))[:1]:
         raise ValueError(f"{table.place(row)}: the fractions must sum to 1 or to 100")
-    rows = Library(tuple(samples), np.zeros((len(samples), 0)), None).rows(table.names)
+    places = {name.casefold(): at for at, name in enumerate(samples)}
+    for name in table.names:
+        if name.casefold() not in places:
+            raise ValueError(
+                f"{table.path} names {name!r}, but the samples are {', '.join(samples[:8])}"
+            )
+    rows = [places[name.casefold()] for name in table.names]
     return Known(rows, values / values.sum(1, keepdims=True))
 
 

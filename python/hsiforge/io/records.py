@@ -15,7 +15,7 @@ from hsiforge.io.tables import as_written
 from hsiforge.io.units import in_nanometres, unit_in
 
 _NAME = re.compile(r"(mineral|material|sample|spectrum|mixture|endmember)?(name)?s?")
-_THOUSANDS = re.compile(r"[1-9]\d{0,2},\d{3}")
+_THOUSANDS = re.compile(r"[1-9]\d{0,2}[.,]\d{3}")
 
 
 def key_of(heading: str) -> str:
@@ -81,15 +81,14 @@ class Records:
     def numbers(self, column: int, blank: float | None = None) -> Values:
         """An empty cell is refused, or stands for `blank`."""
         cells = [row[column] for row in self.rows]
-        has_points = any(
-            "." in cell and NUMBER.fullmatch(cell) for row in self.rows for cell in row
-        )
+        written = "".join(cell for row in self.rows for cell in row if NUMBER.fullmatch(cell))
+        has_both_marks = "." in written and "," in written
         for at, cell in enumerate(cells):
             if not (NUMBER.fullmatch(cell) or (blank is not None and MISSING.fullmatch(cell))):
                 raise ValueError(
                     f"{self.place(at)}: {self.headings[column]} is {cell!r}, not a number"
                 )
-            if has_points and _THOUSANDS.fullmatch(cell):
+            if has_both_marks and _THOUSANDS.fullmatch(cell):
                 raise ValueError(
                     f"{self.place(at)}: write {cell!r} without a separator of thousands"
                 )

@@ -17,7 +17,8 @@ from hsiforge.core.arrays import Values, as_tensor
 from hsiforge.hapke import Geometry, PerBand, PhotometryFit
 from hsiforge.hapke.parameters import PHOTOMETRY, usual_values
 from hsiforge.io import formats, terrain
-from hsiforge.io.formats.cells import NUMBER, number_of
+from hsiforge.io.formats.cells import number_of
+from hsiforge.io.formats.tables import BAND_HEADING, check_thousands
 from hsiforge.io.image_writer import image_files, write_image
 from hsiforge.io.layouts import Variables
 from hsiforge.io.lazy import Image, check_size
@@ -36,7 +37,6 @@ _ANGLES = {
     "azimuth": r"azi?|psi|(relative)?azimuth(angle)?",
     "phase": r"g|phase(angle)?",
 }
-_BAND = re.compile(r"(?:r|refl?|x|wl)?[_ ]?([\d.,]+)[_ ]?\(?(nm|[uµμ]m)?\)?", re.IGNORECASE)
 _ONE_BAND = re.compile(r"r|refl(ectance)?(factor)?|reff|i(o)?f|radiancefactor")
 
 
@@ -75,21 +75,10 @@ def read_view_table(path: storage.PathLike, radiance_factor: bool) -> Views:
     for row in np.flatnonzero((abs(i) >= 90) | (abs(e) >= 90) | np.isnan(geometry.azimuth))[:1]:
         raise ValueError(f"{table.place(row)}: no view has those angles")
 
-    bands = {
-        at: found
-        for at, each in enumerate(table.headings)
-        if (found := _BAND.fullmatch(each)) and NUMBER.fullmatch(found[1])
-    }
-    columns = list(bands) or [
-        at for at, each in enumerate(table.headings) if _ONE_BAND.fullmatch(key_of(each))
-    ]
-    if not columns:
-        raise ValueError(f"{file} needs a column headed reflectance, or one under each wavelength")
+    columns, centres = _bands_of(table, {*places.values()})
     values = np.stack([table.numbers(at, np.nan) for at in columns], -1)
     if not np.nanmedian(values) <= BRIGHTEST:
         raise ValueError(f"the values of {file} are not reflectance on a 0 to 1 scale")
-    listed = np.array([number_of(each[1]) for each in bands.values()])
-    centres = in_nanometres(listed, bands[columns[0]][2] or "")[0] if bands else None
     is_iof = radiance_factor or key_of(table.headings[columns[0]]) in (
         "if",
         "iof",
@@ -213,6 +202,27 @@ def _write_table(
 
 def _numbers(values: Any) -> Values:
     return as_tensor("values", values).cpu().numpy()
+
+
+def _bands_of(table: Records, angles: set[int]) -> tuple[list[int], Values | None]:
+    """Their columns and wavelengths. A mistyped heading must not lose a band."""
+    matches = [BAND_HEADING.fullmatch(each) for each in table.headings]
+    bands = {at: found for at, found in enumerate(matches) if found}
+    keys = list(map(key_of, table.headings))
+    columns = list(bands) or [at for at, key in enumerate(keys) if _ONE_BAND.fullmatch(key)]
+    for at, key in enumerate(keys):
+        if at not in (*angles, *columns) and re.search(r"\d", key) and table.is_numeric(at):
+            raise ValueError(
+                f"{table.path} has a column {table.headings[at]!r}, which is no wavelength"
+            )
+    if not columns:
+        raise ValueError(
+            f"{table.path} needs a column headed reflectance, or one under each wavelength"
+        )
+    if not bands:
+        return columns, None
+    check_thousands(table.path, listed := np.array([number_of(each[1]) for each in bands.values()]))
+    return columns, in_nanometres(listed, bands[columns[0]][2] or "")[0]
 
 
 def _angle_of(heading: str) -> str | None:

@@ -33,7 +33,7 @@ _LIGHT = re.compile(
 )
 _PERCENT = re.compile(r"percent|[(\[]\s*%\s*[)\]]|\s%$", re.IGNORECASE)
 _UNIT = re.compile(r"[(\[]?(|nm|.m|%|percent|-|1|reflectance|unitless)[)\]]?", re.IGNORECASE)
-_BAND_HEADING = re.compile(
+BAND_HEADING = re.compile(
     r"(?:(?:x|r|b|band|wl|wvl|wave\w*?|nm|refl?)[_ ]?)?(\d+(?:[.,]\d*)?(?:e[-+]?\d+)?)[_ ]?(nm|[uµμ]m)?",
     re.IGNORECASE,
 )
@@ -93,7 +93,7 @@ def _in_rows(cells: Cells) -> Spectra | None:
     for top in range(min(_PREAMBLE, len(cells.lines) - 1)):
         row = cells.row(top)
         matches = {
-            at: found for at, text in enumerate(row) if (found := _BAND_HEADING.fullmatch(text))
+            at: found for at, text in enumerate(row) if (found := BAND_HEADING.fullmatch(text))
         }
         is_title = sum(map(bool, row)) + 1 < sum(map(bool, cells.row(top + 1)))
         if len(matches) > 1 and is_numeric(cells.row(top + 1)) and not is_title:
