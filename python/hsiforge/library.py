@@ -19,11 +19,18 @@ _SAME = 0.06  # nm; lists of one sensor's bands are often rounded to a tenth
 
 @dataclass(frozen=True, eq=False)
 class Library:
+    """K named spectra on the same B bands."""
+
     names: tuple[str, ...]
-    spectra: Floats  # [K, B]; NaN where one was not measured
-    wavelengths: Floats | None  # [B], in nanometres
-    groups: tuple[str, ...] = ()  # each spectrum's class, if it has any
+    """One for each spectrum."""
+    spectra: Floats
+    """[K, B]; NaN where one was not measured."""
+    wavelengths: Floats | None
+    """[B] in nanometres, if they are known."""
+    groups: tuple[str, ...] = ()
+    """Each spectrum's class, if they have any."""
     quantity: str = "reflectance"
+    """What the values are, as for a `Scene`."""
 
     def rows(self, names: Sequence[str]) -> list[int]:
         """Where the named spectra are. Letter case does not matter."""
@@ -37,6 +44,7 @@ class Library:
         ]
 
     def select(self, rows: Sequence[int]) -> "Library":
+        """Those of its spectra, in that order."""
         names, groups = (
             [texts[row] for row in rows if texts] for texts in (self.names, self.groups)
         )

@@ -224,3 +224,14 @@ def test_correction_is_the_model_at_the_standard_geometry_even_beyond_its_range(
 def test_bad_arguments(call, message):
     with pytest.raises(ValueError, match=message):
         call()
+
+
+def test_parameters_by_band_can_be_mapped_and_compiled():
+    w, b, geometry = torch.rand(2, 3, 4), 0.6 * torch.rand(2, 4), hf.Geometry(60 * torch.rand(3))
+
+    def reflect(w, b):
+        return hapke.reflectance(w, geometry, hf.Photometry(b=per_band(b)))
+
+    wanted = torch.stack([reflect(*each) for each in zip(w, b, strict=True)])
+    torch.testing.assert_close(torch.vmap(reflect)(w, b), wanted)
+    torch.testing.assert_close(torch.compile(reflect, backend="aot_eager")(w[0], b[0]), wanted[0])

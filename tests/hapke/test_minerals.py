@@ -150,3 +150,29 @@ def test_calibration_on_pairs_predicts_mixtures_of_three():
 def test_bad_arguments(options, message):
     with pytest.raises(ValueError, match=message):
         hapke.minerals(np.full((4, 5, 8), 0.3), **{"spectra": 0.5 * np.eye(3, 8)} | options)
+
+
+def test_the_jobs_give_the_same_on_the_gpu(gpu):
+    spectra = 0.1 + 0.5 * torch.rand(14, 30, dtype=torch.float64)
+    albedos = hapke.albedo(spectra[:3], hapke.LABORATORY, BASALT)
+    geometry = hf.Geometry(*(70 * torch.rand(3, 4, 6, 6, dtype=torch.float64)))
+    views = hapke.intimate(
+        simplex(6, 6, 3, dtype=torch.float64).expand(4, -1, -1, -1), albedos, geometry, BASALT
+    )
+    views += 1e-3 * torch.randn_like(views)
+
+    def results(values):
+        first = hf.Geometry(*(each[0] for each in geometry.values()))
+        found = hapke.minerals(
+            values[0], spectra, first, BASALT, density=np.arange(1, 15), groups=[*"ab"] * 7
+        )
+        fit = hapke.fit_photometry(
+            values[..., :3], geometry, BASALT, free=["b"], by_band=True, regions=np.eye(6) + 1
+        )
+        flat = hapke.corrected(values[0], first, BASALT)
+        return [
+            each.cpu()
+            for each in (found.fractions, found.errors, fit.values["b"], fit.albedo, flat)
+        ]
+
+    torch.testing.assert_close(results(views.to(gpu)), results(views), rtol=1e-4, atol=1e-6)

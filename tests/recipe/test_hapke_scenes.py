@@ -164,3 +164,13 @@ def test_what_cannot_be_made_is_refused(mixing, message):
 def test_b0_without_h_is_pointed_out(caplog):
     basalt(mixing={"h": 0})
     assert "mixing.b0 does nothing" in caplog.text
+
+
+def test_the_newer_settings_give_the_same_on_the_gpu(gpu, tmp_path):
+    (table := tmp_path / "a.csv").write_text("wavelength,b\n400,0.2\n2440,0.3")
+    sizes = {"grain_size": {"min": 40, "max": 90}, "laboratory": {"grain_size": 65}}
+    mixing = dict.fromkeys(["b", "c", "h", "b0"]) | sizes | {"photometry": str(table)}
+    recipe = basalt(**VARIED["bundles"], mixing=mixing, shading={})
+    found, wanted = (recipe.arrays(range(2), device) for device in (gpu, "cpu"))
+    for name in "cube", "mass_fractions", "endmembers":
+        torch.testing.assert_close(found[name].cpu(), wanted[name], rtol=1e-3, atol=1e-4)

@@ -1,11 +1,13 @@
 """Checks of users' arguments, whose errors name the argument, and the limits they enforce."""
 
+import functools
 import math
 import numbers
 import operator
 from collections.abc import Collection, Sequence
 from typing import SupportsIndex
 
+import numpy as np
 import torch
 from torch import Tensor
 from torch.autograd import forward_ad
@@ -100,15 +102,18 @@ def simplex(name: str, abundances: Tensor) -> None:
     if abundances.numel() == 0 or is_recording(abundances):
         return
     values = abundances.detach()
-    if values.is_cpu and values.is_floating_point() and values.is_contiguous():
-        # Twice as fast as a sum over so short an axis.
-        rows = values.view(-1, values.shape[-1])
-        excess = rows.mv(rows.new_ones(rows.shape[1])).view(values.shape[:-1]).sub_(1)
+    is_plain = type(values) is Tensor and values.dtype in (torch.float32, torch.float64)
+    if is_plain and values.is_cpu and values.shape[-1] <= 8:
+        # Column by column in NumPy: torch's sum over so short an axis takes twice as long.
+        rows = values.numpy().reshape(-1, values.shape[-1])
+        with np.errstate(invalid="ignore", over="ignore"):
+            sums = functools.reduce(np.add, rows.T)
+        least, smallest, largest = rows.min(), sums.min(), sums.max()
     else:
-        excess = values.sum(-1) - 1
-    least, most = map(float, excess.aminmax())
-    if min(float(values.min()), least, -most) >= -SIMPLEX_TOLERANCE and not math.isnan(least):
+        least, smallest, largest = torch.stack([values.min(), *values.sum(-1).aminmax()]).tolist()
+    if least >= -SIMPLEX_TOLERANCE and max(largest - 1, 1 - smallest) <= SIMPLEX_TOLERANCE:
         return
+    excess = values.sum(-1) - 1
     for faults, problem in (
         ((values < -SIMPLEX_TOLERANCE).any(-1) & ~excess.isnan(), "must not be negative"),
         (excess.abs() > SIMPLEX_TOLERANCE, "must sum to 1 over the last axis"),

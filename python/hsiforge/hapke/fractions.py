@@ -26,7 +26,7 @@ def cross_section_fractions(
 def mass_fractions(
     cross_section: ArrayLike, density: ArrayLike = 1.0, grain_size: ArrayLike = 1.0
 ) -> Array:
-    """The inverse of `cross_section_fractions`."""
+    """Fractions of mass [..., R]: the inverse of `cross_section_fractions`."""
     return _reweighed("cross_section", cross_section, density, grain_size, 1)
 
 

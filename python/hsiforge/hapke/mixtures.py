@@ -43,8 +43,8 @@ def areal(
     *,
     radiance_factor: bool = False,
 ) -> Array:
-    """Like `intimate`, for patches side by side: each material's reflectance at the pixel's
-    geometry and mean photometry, mixed linearly."""
+    """Like `intimate`, for patches side by side: each material's reflectance [..., B] at the
+    pixel's geometry and mean photometry, mixed linearly."""
     return _mixture(abundances, albedos, geometry, photometry, h_function, radiance_factor, True)
 
 
@@ -94,8 +94,10 @@ def _mixture(
     )
     result_shape(shares, spectra)
     checks.simplex("abundances", shares)
-    if not checks.is_recording(spectra) and ((spectra < 0) | (spectra > 1)).any():
-        raise ValueError("albedos must lie in [0, 1]; convert reflectances with hapke.albedo")
+    if not checks.is_recording(spectra):
+        own = spectra.detach().numpy() if spectra.is_cpu else spectra  # which is quicker when few
+        if ((own < 0) | (own > 1)).any():
+            raise ValueError("albedos must lie in [0, 1]; convert reflectances with hapke.albedo")
     variant = Variant.of(photometry.phase_function, h_function, radiance_factor)
     parameters = in_pixels(shares, given)
     if not any(isinstance(each, PerBand) for each in parameters.values()):

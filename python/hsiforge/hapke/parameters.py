@@ -64,8 +64,8 @@ def per_band(values: ArrayLike) -> PerBand:
 
 @answers_in_kind
 def porosity_factor(filling_factor: ArrayLike) -> Array:
-    """Hapke's (2008) factor K, the `porosity` of `Photometry`, for grains that fill that part of
-    the volume. It is 1 at 0, and has no value (NaN) from 0.752 on."""
+    """Hapke's (2008) factor K, the `porosity` of `Photometry`, for grains that fill those parts
+    [...] of the volume. It is 1 at 0, and has no value (NaN) from 0.752 on."""
     (filled,) = as_floats(filling_factor=filling_factor)
     covered = 1.209 * filled.where(filled != 0, 0.5) ** (2 / 3)
     factor = (-torch.log1p(-covered) / covered).where(covered < 1, torch.nan)
