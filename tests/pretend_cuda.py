@@ -170,7 +170,9 @@ class Rules(TorchDispatchMode):
             result = op(*args, **kwargs)
             if graph and "empty" in name:
                 graph.buffers.append(result)
-            elif graph and not tensors and isinstance(result, Tensor):  # its device is not yet known
+            elif (
+                graph and not tensors and isinstance(result, Tensor)
+            ):  # its device is not yet known
                 graph.fill_at_replay(result, lambda: op(*args, **kwargs))
         unmarked = name != "lift_fresh" and all(place_of(each) == UNMARKED for each in tensors)
         if name != "copy_" and (places or unmarked):

@@ -8,7 +8,7 @@ from hsiforge.abundance.limits import softmax
 from hsiforge.core.arrays import row_spans
 from hsiforge.ops import draw
 from hsiforge.ops.memory import new_output
-from hsiforge.stages.abundances.proportions import Proportioned
+from hsiforge.stages.abundances.proportions import Proportioned, shares_of
 from hsiforge.stages.batch import Batch
 from hsiforge.stages.plan import Plan
 from hsiforge.stages.stage import Outputs
@@ -42,8 +42,8 @@ class Dirichlet(Proportioned):
 
     def run(self, batch: Batch) -> Outputs:
         alphas, absent = batch.each_of(self.alpha, batch.materials).expand(len(batch), -1), None
-        if (shares := self.shares(batch)) is not None:
-            absent = (weights := batch.tensor(shares))[..., None, None] == 0
+        if self.proportions is not None:
+            absent = (weights := batch.table(shares_of, *self.proportions))[..., None, None] == 0
             alphas = (alphas * batch.materials * weights).clamp(min=1e-20)
         _, height, width = batch.shape
         maps = new_output(alphas, (*batch.shape, batch.materials))

@@ -6,7 +6,7 @@ from hsiforge.abundance.limits import softmax
 from hsiforge.core.arrays import row_spans
 from hsiforge.ops import draw
 from hsiforge.random_fields import SMOOTHNESS_LIMITS, gaussian_fields
-from hsiforge.stages.abundances.proportions import Proportioned, softmax_offsets
+from hsiforge.stages.abundances.proportions import Proportioned, shares_of, softmax_offsets
 from hsiforge.stages.batch import Batch
 from hsiforge.stages.plan import Plan
 from hsiforge.stages.stage import Outputs
@@ -39,9 +39,12 @@ class RandomField(Proportioned):
             batch.scenes, *batch.key(), batch.size, batch.materials, shapes, self.covariance
         )
         contrast, offsets = batch.each(self.contrast, 3), None
-        if (shares := self.shares(batch)) is not None:
-            each = list(map(softmax_offsets, shares, batch.numbers(self.contrast)))
-            offsets = batch.tensor(each)[..., None, None]
+        if self.proportions is not None:
+            offsets = batch.table(
+                lambda own, *weights: softmax_offsets(shares_of(*weights), own),
+                self.contrast,
+                *self.proportions,
+            )[..., None, None]
         for rows in row_spans(batch.size[0], maps[:, 0].numel()):
             logs = (maps[:, rows] * contrast).permute(0, 3, 1, 2).contiguous()
             maps[:, rows] = softmax(logs if offsets is None else logs.add_(offsets))

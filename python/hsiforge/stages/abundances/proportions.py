@@ -7,7 +7,6 @@ import numpy as np
 import torch
 
 from hsiforge.ops import draw
-from hsiforge.stages.batch import Batch
 from hsiforge.stages.plan import Plan
 from hsiforge.stages.stage import Stage
 from hsiforge.stages.tables import setting
@@ -33,16 +32,9 @@ class Proportioned(Stage):
         if not sum(self.proportions):
             raise ValueError("proportions must not all be 0")
 
-    def shares(self, batch: Batch) -> list[tuple[float, ...]] | None:
-        """They sum to 1; for each scene."""
-        if self.proportions is None:
-            return None
-        each = [
-            tuple(share / total for share in own)
-            for own in batch.settings(*self.proportions)
-            if (total := sum(own))
-        ]
-        return each * (len(batch) // len(each))
+
+def shares_of(*weights: float) -> tuple[float, ...]:
+    return tuple(weight / sum(weights) for weight in weights)
 
 
 @lru_cache(maxsize=1024)

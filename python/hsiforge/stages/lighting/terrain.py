@@ -1,6 +1,7 @@
 """Geometry from terrain under the Sun."""
 
 import math
+from collections.abc import Sequence
 from functools import lru_cache, partial
 from typing import Annotated, NamedTuple
 
@@ -61,11 +62,13 @@ class Terrain(Geometry):
         rays = batch.table(rays_to, *self.angles, dtype=torch.float64)
         return _Ground(heights, rays, steps, shadows(heights, rays, steps))
 
+    def maps(self, batch: Batch, shading: bool) -> Sequence[Tensor]:
+        """As the op `facets` gives them."""
+        return facets(*batch.surveyed, len(batch), batch.rows.start, len(batch.rows), shading)
+
     def run(self, batch: Batch) -> Outputs:
         shading = not _FOR_SHADING.isdisjoint(batch.wanted)
-        angles, flags, light = facets(
-            *batch.surveyed, len(batch), batch.rows.start, len(batch.rows), shading
-        )
+        angles, flags, light = self.maps(batch, shading)
         made = dict(zip(ANGLES, angles, strict=True)) | {LIT.name: flags[0]}
         if shading:
             made |= {SUNLIT.name: flags[1], DIRECT.name: light[0], SKY.name: light[1]}
@@ -85,23 +88,28 @@ class Crater(Terrain):
     depth: float = setting(0.15, ge=1e-4, le=0.5)
     """As a part of the diameter; 0.5 is a hemisphere."""
 
-    def survey(self, batch: Batch) -> _Ground:
+    def survey(self, batch: Batch) -> _Ground | None:
         shape = self.diameter, self.depth
-        if is_ranged(*shape, *self.angles) or math.prod(batch.size) > _LARGEST_KEPT:
-            shapes = batch.table(lambda *own: own, *shape, dtype=torch.float64)
-            return self.ground(batch, bowls(shapes, *batch.size))
-        heights, rays, hidden = map(batch.constant, _crater(batch.size, shape, self.angles))
-        return _Ground(heights, rays, None, hidden)
+        if not is_ranged(*shape, *self.angles) and math.prod(batch.size) <= _LARGEST_KEPT:
+            return None
+        shapes = batch.table(lambda *own: own, *shape, dtype=torch.float64)
+        return self.ground(batch, bowls(shapes, *batch.size))
+
+    def maps(self, batch: Batch, shading: bool) -> Sequence[Tensor]:
+        if batch.surveyed is not None:
+            return super().maps(batch, shading)
+        kept = _crater(batch.size, (self.diameter, self.depth), self.angles, shading)
+        return [batch.constant(own)[:, :, batch.span].repeat(1, len(batch), 1, 1) for own in kept]
 
 
-@lru_cache(maxsize=16)
+@lru_cache(maxsize=6)
 def _crater(
-    size: tuple[int, int], shape: tuple[float, float], angles: tuple[float, ...]
-) -> tuple[Tensor, Tensor, Tensor]:
+    size: tuple[int, int], shape: tuple[float, float], angles: tuple[float, ...], shading: bool
+) -> Sequence[Tensor]:
     """It is the same in every scene, so small ones are kept."""
-    heights = relief.bowl(size, *shape)[None]
     rays = torch.tensor([rays_to(*angles)], dtype=torch.float64)
-    return heights, rays, shadows(heights, rays, None)
+    ground = relief.bowl(size, *shape)[None], rays, None
+    return facets(*ground, shadows(*ground), 1, 0, size[0], shading)
 
 
 class Fractal(Terrain):

@@ -38,10 +38,7 @@ class Polynomial(Linear):
     """The weight of the square."""
 
     def run(self, batch: Batch) -> Outputs:
-        cube = super().run(batch)["cube"]
-        for scenes, b in _by_value(batch, self.b):
-            cube[scenes].addcmul_(cube[scenes], cube[scenes], value=b)
-        return {"cube": cube}
+        return {"cube": _add_square(batch, super().run(batch)["cube"], self.b)}
 
 
 class Bilinear(Linear):
@@ -62,11 +59,7 @@ class Bilinear(Linear):
             squares = mix(shares * shares, endmembers.endmembers.square()[:, None, None])
         else:
             squares = _mixed_in_parts(shares * shares, endmembers, batch.bands, squared=True)
-        cube = super().run(batch)["cube"]
-        for scenes, gamma in _by_value(batch, self.gamma):
-            part = cube[scenes]
-            part.addcmul_(part, part, value=gamma / 2).sub_(squares[scenes], alpha=gamma / 2)
-        return {"cube": cube}
+        return {"cube": _add_square(batch, super().run(batch)["cube"], self.gamma, 0.5, squares)}
 
 
 def _mixed_in_parts(
@@ -79,8 +72,18 @@ def _mixed_in_parts(
     return cube
 
 
-def _by_value(batch: Batch, setting: float) -> list[tuple[slice, float]]:
-    """Scene by scene if it is ranged: torch works in place only with a factor that is a number."""
-    if not is_ranged(setting):
-        return [(slice(None), setting)]
-    return [(slice(at, at + 1), value) for at, value in enumerate(batch.numbers(setting))]
+def _add_square(
+    batch: Batch, cube: Tensor, setting: float, factor: float = 1.0, less: Tensor | None = None
+) -> Tensor:
+    """Adds setting × factor × (cube² - less) in place."""
+    if not cube.is_cpu:  # where launches cost more than a second cube
+        squares = cube * cube if less is None else less.neg_().addcmul_(cube, cube)
+        weights = batch.table(lambda own: own * factor, setting)
+        return cube.addcmul_(squares, weights[:, None, None, None])
+    # Scene by scene if it is ranged: torch works in place only with a weight that is a number.
+    for at, (own,) in enumerate(batch.settings(setting)):
+        scenes = slice(at, at + 1) if is_ranged(setting) else slice(None)
+        cube[scenes].addcmul_(cube[scenes], cube[scenes], value=own * factor)
+        if less is not None:
+            cube[scenes].sub_(less[scenes], alpha=own * factor)
+    return cube

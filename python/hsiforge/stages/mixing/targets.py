@@ -107,9 +107,11 @@ class Targets(Stage):
 
         One lies in each of equal runs of pixels, so that no two share a pixel.
         """
-        counts, pixels = batch.numbers(self.count), batch.size[0] * batch.size[1]
-        count = batch.tensor(counts, torch.int64)[:, None]
-        order = torch.arange(max(1, *counts), device=batch.device)
+        pixels, count = (
+            batch.size[0] * batch.size[1],
+            batch.table(int, self.count, dtype=torch.int64)[:, None],
+        )
+        order = torch.arange(max(1, batch.ends(self.count)[1]), device=batch.device)
         first, last = (at * pixels // count.clamp(min=1) for at in (order, order + 1))
         places = first + draw.below(batch.uniform(len(order)), last - first)
         places, here = places - batch.rows.start * batch.size[1], len(batch.rows) * batch.size[1]
