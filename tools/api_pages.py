@@ -1,6 +1,7 @@
 """Which names are public, and the pages of the site that show their docstrings."""
 
 import functools
+import json
 import re
 from pathlib import Path
 
@@ -95,8 +96,8 @@ def page(name):
 
 def directive(each, heading, level):
     """For mkdocstrings, which then shows the signature and the docstring."""
-    options = f"heading: {heading}, toc_label: {each.name}, heading_level: {level}, members: false"
-    return f"::: {each.path}\n    options: {{{options}}}"
+    options = {"heading": heading, "toc_label": each.name, "heading_level": level, "members": False}
+    return f"::: {each.path}\n    options: {json.dumps(options)}"
 
 
 def attribute_row(each):
