@@ -61,6 +61,7 @@ nav:
       - terrain.md
   - Using it:
       - python.md
+      - gpu.md
       - command-line.md
       - options.md
       - files.md
