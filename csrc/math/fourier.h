@@ -75,7 +75,8 @@ struct FourierStage {
 // Calls run(stage, from, to) for each stage, and gives the buffer that holds the result.
 template <class C, class Run>
 HD C* fourier(int length, C* from, C* to, Run run) {
-  for (int span = 1; span < length;) {
+  int span = 1;
+  while (span < length) {
     const int rest = length / span;
     const auto take = [&](auto stage) { run(stage, from, to), span = stage.joined(); };
     if (rest % 4 == 0) {
