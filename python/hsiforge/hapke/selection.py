@@ -7,6 +7,7 @@ import torch
 from torch import Tensor
 
 from hsiforge.core import checks
+from hsiforge.ops.memory import new_output
 from hsiforge.unmix.abundances import fcls
 
 _RIDGE = 1e-13  # of the Gram matrix's size: equal spectra then have huge errors, and not NaN
@@ -120,7 +121,8 @@ def gram_of(library: Tensor) -> Tensor:
 
 
 def _residuals(albedos: Tensor, shares: Tensor, library: Tensor) -> Tensor:
-    return torch.addmm(albedos, shares.to(albedos.dtype), library.to(albedos.dtype), alpha=-1)
+    mixing = shares.to(albedos.dtype), library.to(albedos.dtype)
+    return torch.addmm(albedos, *mixing, alpha=-1, out=new_output(albedos, albedos.shape))
 
 
 def _noise_of(residuals: Tensor, used: Tensor) -> tuple[Tensor, Tensor]:
@@ -131,8 +133,9 @@ def _noise_of(residuals: Tensor, used: Tensor) -> tuple[Tensor, Tensor]:
     So the variance is that of an autoregression of order 1 at low frequencies.
     """
     bands = residuals.shape[1]
-    squares = torch.linalg.vecdot(residuals, residuals).double()
-    lagged = torch.linalg.vecdot(residuals[:, 1:], residuals[:, :-1])
+    squares = torch.linalg.vector_norm(residuals, dim=1).double().square()
+    products = new_output(residuals, residuals.shape)[:, 1:]
+    lagged = torch.mul(residuals[:, 1:], residuals[:, :-1], out=products).sum(1)
     correlation = (lagged / squares.clamp(min=1e-300)).clamp(0, 1)
     gain = ((1 + correlation) / (1 - correlation)).clamp(max=max(1, bands / _LEAST_INDEPENDENT))
     freedom = bands + 1 - used
