@@ -232,17 +232,11 @@ class _Job:
             found = self._finder(library, settings, is_iof)(*given)
         mineral_files.write_table(output, samples.names, names, found)
         print(f"wrote {output}: fractions of {_basis(found.by_mass)}")
-        for name, own, errors in zip(
-            samples.names[:_ROWS_SHOWN],
-            found.fractions.tolist(),
-            found.errors.tolist(),
-            strict=False,
-        ):
+        shown = samples.names[:_ROWS_SHOWN], found.fractions.tolist(), found.errors.tolist()
+        for name, own, errors, misfit in zip(*shown, found.misfit.tolist(), strict=False):
             present = [at for at in np.argsort(own)[::-1] if own[at] > 0]
-            print(
-                f"{name}:",
-                ", ".join(f"{names[at]} {own[at]:.3f} ± {errors[at]:.3f}" for at in present),
-            )
+            parts = (f"{names[at]} {own[at]:.3f} ± {errors[at]:.3f}" for at in present)
+            print(f"{name}: {', '.join(parts)}; misfit {misfit:.2g}")
 
     def _samples(self, source: str) -> "Library":
         from hsiforge.io import read_library, selection

@@ -73,6 +73,15 @@ def test_few_of_a_large_library_are_found():
     ).max() == 2
 
 
+def test_too_few_minerals_have_large_errors():
+    spectra = 0.1 + 0.5 * torch.rand(3, 50, dtype=torch.float64)
+    albedos = hapke.albedo(spectra, hapke.LABORATORY)
+    mixture = hapke.intimate([0.4, 0.4, 0.2], albedos, hapke.LABORATORY)
+    mixture += 1e-5 * torch.randn_like(mixture)
+    assert hapke.minerals(mixture, spectra).errors.max() < 1e-4
+    assert hapke.minerals(mixture, spectra, most=2).errors[:2].min() > 1e-2
+
+
 def test_an_image_shares_its_few_spectra_even_a_rare_one():
     library = hf.library.usgs1995()
     rows = library.rows(

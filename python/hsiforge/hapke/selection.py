@@ -51,7 +51,9 @@ def members_of(
         return
     step = _CPU_PIXELS if shares.is_cpu else _GPU_PIXELS
     for own, left, noise in zip(*(t.split(step) for t in (shares, misfit, variance)), strict=True):
-        yield _significant_members(own, gram, left, significance * noise.sqrt(), most), noise
+        members = _significant_members(own, gram, left, significance * noise.sqrt(), most)
+        # A limit on their number can leave far more than the noise.
+        yield members, noise * (members.misfit / left).where(left > 0, 1)
 
 
 def shared_rows(sample: Tensor, library: Tensor, significance: float) -> list[int]:
