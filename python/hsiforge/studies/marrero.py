@@ -121,7 +121,14 @@ def _crater(size: int, run: int) -> _Image:
     add_white_noise(
         cube[None], levels_of([cube[None]], False, False), scenes, 0, noise_share(_CRATER_SNR)
     )
-    scene = Scene(cube, lit, maps, materials.endmembers, materials.wavelengths, materials.names)
+    scene = Scene(
+        cube,
+        torch.as_tensor(lit),
+        maps,
+        materials.endmembers,
+        materials.wavelengths,
+        materials.names,
+    )
     return _Image(scene, terrain.illuminate(bowl, sun=_SUN)[0], LABORATORY, table)
 
 

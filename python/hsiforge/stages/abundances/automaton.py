@@ -2,7 +2,7 @@
 
 import itertools
 from functools import partial
-from typing import Literal, Self
+from typing import Any, Literal, Self
 
 import torch
 from pydantic import model_validator
@@ -75,7 +75,8 @@ class Automaton(Proportioned, FromFile):
                 iterations = round(cellular.ITERATIONS * (region / starts.USUAL_REGION) ** 2)
             initial = self._start(batch, region if self.region_size is None else self.region_size)
         weight = op.EVEN if self.mix_weight is None else self.mix_weight
-        settings = iterations, self.p_mix, self.p_exchange, self.window, weight, self.until_purity
+        rule = self.p_mix, self.p_exchange, self.window, weight
+        settings: tuple[Any, ...] = iterations, *rule, self.until_purity
         course_of, courses = partial(cellular.Course.of, batch.materials), None
         if is_ranged(*settings):
             courses = batch.table(course_of, *settings, dtype=torch.float64)
