@@ -1,12 +1,11 @@
 import csv
 import math
 
-import numpy as np
 import pytest
 
 import hsiforge as hf
 from helpers import minerals
-from hsiforge.studies import marrero, palsson
+from hsiforge.studies import marrero, marrero_images, palsson
 
 
 def test_own_methods_are_scored_and_failures_recorded(tmp_path):
@@ -51,16 +50,37 @@ def test_an_unknown_method_is_refused_before_any_run(name):
 
 
 @pytest.mark.slow
-def test_marrero_recovers_image_1_with_full_knowledge():
+def test_marrero_judges_every_claim():
     report, trials = marrero.reproduce(runs=1, size=24)
-    assert len(trials) == 3 * 5 * 5 and len(report.findings) == 10
-    errors = {
-        scenario: np.median(
-            [t.abundance_rmse for t in trials if t[::2][:2] == ("image 1", scenario)]
-        )
-        for scenario in marrero.SCENARIOS
+    assert len(trials) == (3 + 3 + 3 + 2) * 5 * 5 and len(report.findings) == 10
+
+
+def test_marrero_recovers_image_1_with_full_knowledge():
+    name, image = next(marrero_images.images(128, 0, marrero_images.StandIns()))
+    found = marrero._summaries(list(marrero._trials(name, image, 0, "usual")), "usual")
+    assert found[marrero.FULL].rmse < 0.02 < found[marrero.REFLECTANCE].rmse
+
+
+def test_marrero_images_are_mixed_as_the_paper_says():
+    made = dict(marrero_images.images(128, 0, marrero_images.StandIns()))
+    for image in made.values():
+        assert image.scene.wavelengths[[0, -1]].tolist() == [400, 1100]
+    first, second = (made[name].scene.abundances for name in marrero.IMAGES[:2])
+    assert first.amax(-1).mean() > 0.9 and first.amax((0, 1)).min() > 0.95
+    assert 0.79 < second.max() <= 0.8 and second.amax(-1).mean() < 0.7
+
+
+@pytest.mark.parametrize(
+    ("usual", "other", "verdict"), [(1, 1, True), (3, 3, False), (1, 3, None), (3, 1, None)]
+)
+def test_a_claim_that_the_stand_ins_decide_is_untested(usual, other, verdict):
+    found = {
+        choice: {"a": marrero.Summary(angle, 0, 0), "b": marrero.Summary(2, 0, 0)}
+        for choice, angle in [(marrero.USUAL, usual), ("rougher ground", other)]
     }
-    assert errors[marrero.FULL] < 0.02 < errors[marrero.REFLECTANCE]
+    holds, evidence = marrero.judge(marrero.Claim("a is best.", "angle", "a", "b"), found)
+    assert holds is verdict and f"{usual}° (a) against 2° (b)" in evidence
+    assert ("rougher ground" in evidence) == (verdict is None)
 
 
 @pytest.mark.slow

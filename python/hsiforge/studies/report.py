@@ -38,9 +38,9 @@ class Report:
     def text(self, text: str) -> None:
         self._parts.append(f"<p>{escape(text)}</p>")
 
-    def finding(self, claim: str, holds: bool, evidence: str) -> None:
-        """A paper's claim beside what was measured."""
-        verdict = "Holds" if holds else "Does not hold"
+    def finding(self, claim: str, holds: bool | None, evidence: str) -> None:
+        """A paper's claim beside what was measured; None if that cannot decide it."""
+        verdict = "Untested" if holds is None else "Holds" if holds else "Does not hold"
         self.findings.append(f"{verdict}: {claim} {evidence}")
         self._parts.append(f"<p><b>{verdict}:</b> <i>{escape(claim)}</i> {escape(evidence)}</p>")
 
