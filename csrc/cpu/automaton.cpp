@@ -16,6 +16,26 @@ constexpr i32 kLongestRound = 64;  // steps, and the most between two looks at t
 // Values for each thread below which threads wait for each other more than they work.
 constexpr i64 kStripWork = 8192;
 
+// Uninitialised values. Faulting in new pages costs as much as a hundred steps, so up to 8 MB stay
+// with the calling thread for its next call.
+template <class T>
+class Memory {
+ public:
+  explicit Memory(i64 count)
+      : own_(1, count <= kKept ? 0 : count), values_(count <= kKept ? kept() : own_[0]) {}
+  T* values() const { return values_; }
+
+ private:
+  static constexpr i64 kKept = (8 << 20) / sizeof(T);
+  static T* kept() {
+    thread_local const Scratch<T> scratch(1, kKept);
+    return scratch[0];
+  }
+
+  const Scratch<T> own_;
+  T* const values_;
+};
+
 // How a scene is cut.
 struct Strips {
   i32 count, cells;  // of the longest
@@ -51,9 +71,8 @@ class Evolution {
         state_stride_(stride_for(grid_.cells + 2 * rim_)),
         buffer_stride_(stride_for(span_ + strips_.steps * drift_ + kVector)),
         states_(args.purity > 0 ? 3 : 2),
-        // In one piece, which an allocator then keeps for the next call.
-        memory_(1, form_.planes * (scene_threads * states_ * state_stride_ +
-                                   scene_threads * strip_threads_ * buffer_stride_)),
+        memory_(form_.planes * (scene_threads * states_ * state_stride_ +
+                                scene_threads * strip_threads_ * buffer_stride_)),
         choices_(scene_threads * strip_threads_, Form::choices_size(grid_, span_)) {}
 
   void evolve(i64 n, int owner) const {
@@ -75,7 +94,7 @@ class Evolution {
 
   State<T> state(int owner, int number) const {
     const i64 before = (owner * states_ + number) * form_.planes * state_stride_;
-    return {memory_[0] + before + rim_ * form_.depth, state_stride_};
+    return {memory_.values() + before + rim_ * form_.depth, state_stride_};
   }
 
   template <class Body>
@@ -144,7 +163,7 @@ class Evolution {
       return lesser(grid_.cells, end + (steps - s) * grid_.reach);
     };
     const i32 origin = (first_after(1) & -kVector) - rim_, chunk = grid_.chunk;
-    T* buffer = memory_[0] +
+    T* buffer = memory_.values() +
                 form_.planes * (scene_threads * states_ * state_stride_ + thread * buffer_stride_);
     const auto state_after = [&](i32 s) {
       const i64 start = round_up(steps * drift_, kVector) - s * drift_ - origin;
@@ -185,7 +204,7 @@ class Evolution {
   const int strip_threads_;
   const i64 drift_, rim_, span_;  // in cells: of a step, around a state, and of a strip with both
   const i64 state_stride_, buffer_stride_, states_;
-  const Scratch<T> memory_;
+  const Memory<T> memory_;
   const Scratch<i32> choices_;
 };
 
