@@ -109,7 +109,7 @@ def test_a_launch_that_can_never_work_is_tried_once_and_explained(mock_gpu, erro
             runtime.usable_device(device)
 
 
-def test_a_full_gpu_is_tried_again_and_a_working_one_is_not(mock_gpu):
+def test_a_full_device_is_tried_again_and_a_working_one_is_not(mock_gpu):
     mock_gpu += ["CUDA error: out of memory\nand advice", None, "never reached"]
     assert runtime.why_no_cuda() == "CUDA error: out of memory"
     assert runtime.why_no_cuda() is runtime.why_no_cuda(0) is None and len(mock_gpu) == 1

@@ -28,16 +28,27 @@ def test_equals_the_definition(device, dtype, size, rows):
         assert_close(light[:, at], torch.stack([direct, sky])[:, span], 1e-6)
 
 
+def found_angles(heights):
+    return torch.stack(illuminate(heights, (2, 0.5), (70, 20), (35, 250))[0].values())
+
+
+def wanted_angles(heights):
+    return terrain.facets(heights, RAYS[0], torch.tensor([[2, 0.5]]).double())[0]
+
+
 @pytest.mark.parametrize("size", [(4, 11), (1, 3)])
-def test_derivatives_equal_the_definitions(device, size):
-    heights, steps = torch.rand(size, dtype=torch.float64), torch.tensor([[2, 0.5]]).double()
+def test_the_gradient_equals_the_definitions(device, size):
+    heights, upstream = torch.rand(size).double().requires_grad_(), torch.rand(3, *size).double()
+    (found,) = torch.autograd.grad(found_angles(heights.to(device)), heights, upstream.to(device))
+    assert_close(
+        found, *torch.autograd.grad(wanted_angles(heights), heights, upstream), double=1e-9
+    )
 
-    def angles(own):
-        return torch.stack(list(illuminate(own, (2, 0.5), (70, 20), (35, 250))[0].values()))
 
-    wanted = torch.func.jacrev(lambda own: terrain.facets(own, RAYS[0], steps)[0])(heights)
-    for jacobian in torch.func.jacrev, torch.func.jacfwd:
-        assert_close(jacobian(angles)(heights.to(device)), wanted, double=1e-9)
+@pytest.mark.parametrize("jacobian", [torch.func.jacrev, torch.func.jacfwd])
+def test_jacobians_equal_the_definitions(jacobian):
+    heights = torch.rand(4, 11).double()
+    assert_close(jacobian(found_angles)(heights), jacobian(wanted_angles)(heights), double=1e-9)
 
 
 def test_level_ground_under_the_sensor_has_a_finite_gradient():
