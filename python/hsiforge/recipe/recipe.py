@@ -28,7 +28,8 @@ Device = str | torch.device
 
 
 class Recipe:
-    """Stages in order, from abundances to the sensor. docs/recipes.md lists the settings.
+    """The settings from which any number of scenes follow; get one from `Recipe.load`.
+    docs/recipes.md explains them, and docs/settings.md lists them.
 
     Its files are read when it is made, and never again.
     """
@@ -42,7 +43,14 @@ class Recipe:
             steps, None if top.size is None else checks.size(top.size), self.sources
         )
         self._steps = with_noise_fused(plan.settle())
-        self.seed, self.size, self.names, self.bands = top.seed, plan.size, plan.names, plan.bands
+        self.seed: int = top.seed
+        """The seed of all its scenes."""
+        self.size: tuple[int, int] = plan.size
+        """H and W, a scene's rows and columns."""
+        self.names: tuple[str, ...] = plan.names
+        """The name of each of the R materials."""
+        self.bands: int = plan.bands
+        """B, the number of bands in a cube."""
         self.quantity = quantity_of(self._tables, plan.quantity)
         """What its cubes hold."""
         self.pool = plan.pool
@@ -54,7 +62,7 @@ class Recipe:
         self.row_multiple = plan.row_multiple
         """Where a strip may begin."""
         self.values = math.prod(self.size) * plan.most_bands
-        """In one scene's cube, before or after the sensor's bands, whichever is more."""
+        """How many are in one scene's cube, before or after the sensor's bands, whichever is more."""
         if (
             self.values > MAX_STORED_VALUES
             or math.prod(self.size) * len(self.names) > checks.MAX_VALUES // 2
@@ -110,7 +118,11 @@ class Recipe:
         return [kind for step in self._steps if not is_built_in(kind := type(step.stage))]
 
     def scene(self, index: int, device: Device = "cpu", *, fields: Iterable[str] = ()) -> Scene:
-        """The scene of that number. `fields` names any that are made on request, such as "clean"."""
+        """Makes the scene of that number, which is always the same: a float32 cube [H, W, B] of its
+        `quantity`, abundances [H, W, R], endmembers [R, B] and the rest of its truth.
+
+        `fields` names any arrays that are made on request, such as "clean".
+        """
         made = self._whole([index], device, self._in_a_scene(fields))
         one = {name: each[0] if isinstance(each, Tensor) else each for name, each in made.items()}
         return self.named(self._scene_of(one))
@@ -118,7 +130,7 @@ class Recipe:
     def scenes(
         self, indices: Iterable[int] | Tensor, device: Device = "cpu", *, fields: Iterable[str] = ()
     ) -> Scene:
-        """Those scenes as one batch, each the same as alone."""
+        """Makes N scenes as one batch, with a cube [N, H, W, B]. Each is the same as alone."""
         return self._scene_of(self._whole(indices, device, self._in_a_scene(fields)))
 
     def arrays(
