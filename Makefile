@@ -131,4 +131,4 @@ gpu-wheels:
 # Uses the Python that is active, with its own torch, and not .venv.
 gpu-check: PATH := $(subst $(BIN):,,$(PATH))
 gpu-check:
-	$(PYTHON) tools/gpu_check.py $(RESULTS)
+	$(PYTHON) tools/gpu_check.py $(RESULTS) --steps $(STEPS)

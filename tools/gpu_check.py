@@ -1,6 +1,7 @@
 """Builds against the installed torch with no network, then tests, sanitises and times on the GPU.
 
 python tools/gpu_check.py [RESULTS.json]    exits non-zero if any step failed
+python tools/gpu_check.py --steps tests     builds, then takes only these
 python tools/gpu_check.py --wheels 3.12     fetches what that machine may lack, for its Python
 """
 
@@ -33,6 +34,8 @@ PYTEST = [
     "no:cacheprovider",
     "-k",
     "gpu and not pretend",
+    "--tb=short",
+    *(["-n", "8", "--dist", "worksteal"] if importlib.util.find_spec("xdist") else []),
 ]
 # Each must have tests that run.
 TESTS = [
@@ -175,11 +178,11 @@ def run(command, limit, environment):
         "passed": process.returncode == 0,
         "cut_short": cut_short,
         "seconds": round(time.monotonic() - started),
-        "output": output[-6000:],
+        "output": output,
     }
 
 
-def main(path):
+def main(path, chosen=None):
     deadline, wheels = time.monotonic() + BUDGET, needed_wheels()
     import torch
 
@@ -195,10 +198,14 @@ def main(path):
     }
     results = {"gpu": torch.cuda.get_device_name(), "torch": torch.__version__, "steps": {}}
     for name, (command, limit) in steps(wheels).items():
+        if chosen and name not in ("build", *chosen):
+            continue
         # torch's allocator would hide an overrun inside one of its large blocks.
         uncached = {"PYTORCH_NO_CUDA_MEMORY_CACHING": "1"} if name == "memcheck" else {}
+        # Several processes of tests share the cores.
+        threads = {"OMP_NUM_THREADS": "2"} if "pytest" in command else {}
         limit = max(1, min(limit, deadline - time.monotonic()))
-        step = results["steps"][name] = run(command, limit, environment | uncached)
+        step = results["steps"][name] = run(command, limit, environment | uncached | threads)
         if name == "tests" and step["passed"] and (missing := untested(REPORT)):
             step |= {"passed": False, "output": f"not tested: {', '.join(missing)}"}
         if name == "benchmarks" and TIMINGS.exists():  # as far as they came
@@ -208,7 +215,7 @@ def main(path):
             f"{name}: {'passed' if step['passed'] else 'FAILED'} in {step['seconds']} s", flush=True
         )
         if not step["passed"] or name.startswith("bench"):
-            print(step["output"], flush=True)
+            print(step["output"][-6000:], flush=True)
         path.write_text(json.dumps(results, indent=1))
         if name == "build" and not step["passed"]:
             break
@@ -220,5 +227,6 @@ if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("results", nargs="?", type=Path, default=WORK / "results.json")
     parser.add_argument("--wheels", metavar="PYTHON_VERSION")
+    parser.add_argument("--steps", nargs="*", choices=steps([]))
     given = parser.parse_args()
-    sys.exit(not fetch_wheels(given.wheels)) if given.wheels else main(given.results)
+    sys.exit(not fetch_wheels(given.wheels)) if given.wheels else main(given.results, given.steps)
