@@ -84,6 +84,7 @@ def sharing():
 def steps(wheels):
     """Each with its limit in seconds."""
     install = [*PIP, "install", "--no-index", "--no-deps", "--no-build-isolation", "--target", SITE]
+    install.append("--ignore-requires-python")  # the machine's torch decides the Python
     options = "-Ccmake.define.HSIFORGE_CUDA=ON", f"-Cbuild-dir={WORK / 'cmake'}"
     timing = "--device", "cuda", "--rounds", "5"
     return {
