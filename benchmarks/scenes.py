@@ -108,6 +108,8 @@ def cases(work):
         peers = {"the same pixels as one scene": lambda whole=whole: whole.scene(0, work.device)}
         yield Case(f"DataLoader of 32×32, {label}", batches.__next__, peers, tuple(peers))
 
+    if work.device != "cpu":
+        return
     command = Path(sys.executable).with_name("hsiforge")
     for arguments in ["--help"], ["info"]:
         yield Case(

@@ -1,12 +1,14 @@
-"""Extraction and blind unmixing, on NumPy arrays in float64."""
+"""Extraction and blind unmixing in float64: of NumPy arrays, or on a GPU beside our own CPU's."""
 
 import contextlib
 import io
+from functools import partial
 from types import SimpleNamespace
 from unittest import mock
 
 import numpy as np
 import scipy.linalg
+import torch
 
 import hsiforge as hf
 from benchmarks.harness import Case
@@ -54,7 +56,26 @@ def numpy_nmf(spectra, materials, dtype):
     )[0]
 
 
+def on_a_gpu(work):
+    host = torch.from_numpy(mixtures(work.size**2, work.bands, work.materials)[0])
+    there, unmixers = host.to(work.device), hf.unmix
+    for name, find in {
+        "VCA": unmixers.vca,
+        "N-FINDR": unmixers.nfindr,
+        "SISAL": unmixers.sisal,
+        "SPICE": unmixers.spice,
+        f"L1/2-NMF, {NMF_ITERATIONS} iterations": partial(
+            unmixers.nmf, sparsity=0.1, iterations=NMF_ITERATIONS, tolerance=0
+        ),
+    }.items():
+        peers = {"ours on the CPU": partial(find, host, work.materials)}
+        yield Case(name, partial(find, there, work.materials), peers, tuple(peers), rounds=3)
+
+
 def cases(work):
+    if work.device != "cpu":
+        yield from on_a_gpu(work)
+        return
     count = work.materials
     spectra, _ = mixtures(work.size**2, work.bands, count)
     few, hinge = spectra[:SLOW_PEER_PIXELS], min(1, 1000 / len(spectra))

@@ -14,7 +14,7 @@ def generate(
     output: Annotated[str, Option("--output", "-o", help="The Zarr archive: a folder or a URL.")],
     count: Annotated[int, Option(help="How many scenes.")] = 1,
     size: options.Size = None,
-    seed: options.Seed = None,
+    seed: options.RecipeSeed = None,
     snr: Annotated[
         str | None,
         Option(help="Noise: a ratio in dB, 'learned' for the real sensor's, or 'inf' for none."),

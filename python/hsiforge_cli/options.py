@@ -12,7 +12,10 @@ if TYPE_CHECKING:
     from hsiforge import Recipe
 
 Size = Annotated[str | None, Option(metavar="N|HxW", help="Height and width in pixels.")]
-Seed = Annotated[int | None, Option(help="Seed of all random draws; 0 unless a recipe has one.")]
+Seed = Annotated[int, Option(help="Seed of all random draws.")]
+RecipeSeed = Annotated[
+    int | None, Option(help="Seed of all random draws; 0 unless the recipe has one.")
+]
 Device = Annotated[str, Option(help="cpu, cuda or cuda:N.")]
 Overwrite = Annotated[bool, Option("--overwrite", help="Replace the output if it exists.")]
 PixelEndmembers = Annotated[

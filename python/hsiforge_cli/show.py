@@ -18,7 +18,7 @@ def show(
         Path | None, Option("--output", "-o", help="NAME-SCENE.png by default.")
     ] = None,
     scene: Annotated[int, Option(help="Which scene of an archive or a recipe.")] = 0,
-    seed: options.Seed = None,
+    seed: options.RecipeSeed = None,
     changes: options.Changes = None,
     imports: options.Imports = None,
     overwrite: options.Overwrite = False,

@@ -21,7 +21,7 @@ def sweep(
     count: Annotated[int, Option(help="How many scenes under each condition.")] = 10,
     seeds: methods.Seeds = 1,
     size: options.Size = None,
-    seed: options.Seed = None,
+    seed: options.RecipeSeed = None,
     changes: options.Changes = None,
     library: methods.Library = None,
     start: methods.Start = "vca",

@@ -27,7 +27,7 @@ def train(
     ] = None,
     preset: Annotated[str, Option(help="default or paper.")] = "default",
     epochs: Annotated[int | None, Option(help="In place of the preset's.")] = None,
-    seed: options.Seed = None,
+    seed: options.Seed = 0,
     names: Annotated[str | None, Option(help="The materials' names, with commas between.")] = None,
     report: Annotated[
         bool, Option(help="Write the realism report as a PNG beside the output.")
@@ -58,7 +58,7 @@ def train(
     generator = gan.train(
         real,
         preset,
-        seed or 0,
+        seed,
         materials=materials,
         epochs=epochs,
         device=device,

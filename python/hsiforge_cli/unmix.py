@@ -42,7 +42,7 @@ def unmix(
         Option(help="Known spectra, up to 10,000. If they have classes, each class gets a map."),
     ] = None,
     scene: Annotated[int, Option(help="Which scene of an archive.")] = 0,
-    seed: options.Seed = None,
+    seed: options.Seed = 0,
     device: options.Device = "cpu",
     overwrite: options.Overwrite = False,
 ) -> None:
@@ -86,7 +86,7 @@ def unmix(
         real = seen = file.read(window)
         if file.truth.kind == "classes":  # whose unlabelled pixels can be unmixed all the same
             seen = real.replace(mask=real.cube.sum(-1).isfinite())
-        task = methods.Task(seen.to(device), count, seed or 0, library)
+        task = methods.Task(seen.to(device), count, seed, library)
         if is_sampled := (step := window[0].step) > 1:
             print(f"taking one in {step} rows and columns for the endmembers, picture and scores")
         in_steps = is_sampled or (library is not None and unmixer.first is None)

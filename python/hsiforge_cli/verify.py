@@ -18,7 +18,7 @@ def verify(
         Option(help="For --repair: the recipe that made it, if its own copy is damaged."),
     ] = None,
     size: options.Size = None,
-    seed: options.Seed = None,
+    seed: options.RecipeSeed = None,
     changes: options.Changes = None,
     imports: options.Imports = None,
 ) -> None:
