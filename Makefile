@@ -50,7 +50,8 @@ build/floor/installed: .venv/tools pyproject.toml tools/floor.py
 	touch $@
 
 test-floor: build build/floor/installed
-	PYTHONPATH=$(CURDIR)/build/floor $(call PYTEST,$(BIN)) --ignore tests/ops --ignore tests/gan --ignore tests/studies
+	PYTHONPATH=$(CURDIR)/build/floor $(call PYTEST,$(BIN)) -m 'not slow and not huge' \
+	  --ignore tests/ops --ignore tests/gan --ignore tests/studies
 
 # Clang's kernels, as a wheel in an environment of its own that borrows the dependencies of .venv.
 CLANG := build/clang-env
@@ -120,8 +121,14 @@ generators: build
 	  --wavelengths $(SCENES)/samson/envi/samson_1.img.hdr
 	$(TRAIN)/urban.safetensors $(SCENES)/urban/urban_crop_hysupp.mat
 
-bench: build
-	$(BIN)/python -m benchmarks
+# Numba is a peer, and brings an older NumPy, so it is kept out of .venv.
+build/peers/installed: .venv/tools
+	rm -rf build/peers
+	$(BIN)/pip install --quiet --no-warn-conflicts --target build/peers numba
+	touch $@
+
+bench: build build/peers/installed
+	PYTHONPATH=$(CURDIR)/build/peers $(BIN)/python -m benchmarks $(ARGS)
 
 # For a GPU machine with no network; build/gpu-wheels must go there with the tree.
 GPU_PYTHON ?= 3.12

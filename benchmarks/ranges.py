@@ -125,6 +125,23 @@ GROUPS = [
     ("jasper", {"mixing": {"kind": "polynomial"}}, "mixing", {"b": (-0.3, 0.3)}),
     ("regolith", {}, "mixing", PHOTOMETRY | {"b.0": (0.2, 0.44)}),
     (
+        "basalt",
+        {"mixing": {"bc0": 0.3, "hc": 0.02}},
+        "mixing",
+        {"porosity": (1, 1.5), "bc0": (0.1, 0.5), "hc": (0.01, 0.05)},
+    ),
+    (
+        "basalt",
+        {"mixing": {"laboratory": {"grain_size": 70}}},
+        "mixing",
+        {
+            "density.0": (2.5, 3),
+            "grain_size.0": (40, 200),
+            "laboratory.grain_size": (50, 100),
+            "refractive_index": (1.4, 1.8),
+        },
+    ),
+    (
         "regolith",
         {"mixing": {"kind": "areal"}},
         "mixing",

@@ -144,15 +144,13 @@ class SceneStream(IterableDataset[Fields]):
             )
 
     def __getstate__(self) -> dict[str, Any]:
-        """A spawned worker has no process group, so it is told its parent's."""
-        return vars(self) | {"_sent": _in_group() or self._sent}
+        """A worker is told its parent's part: unless it was forked it has no process group, and a
+        fork server gives it the environment that the first worker had."""
+        return vars(self) | {"_sent": _in_group() or _in_environment()}
 
     def _part(self) -> tuple[int, int]:
-        usual = (
-            _in_group()
-            or self._sent
-            or (int(os.environ.get("RANK", "0")), int(os.environ.get("WORLD_SIZE", "1")))
-        )
+        sent = self._sent if get_worker_info() else None
+        usual = _in_group() or sent or _in_environment() or (0, 1)
         rank, world_size = (
             usual[at] if given is None else given for at, given in enumerate(self._given)
         )
@@ -164,6 +162,12 @@ class SceneStream(IterableDataset[Fields]):
 def _in_group() -> tuple[int, int] | None:
     if distributed.is_available() and distributed.is_initialized():
         return distributed.get_rank(), distributed.get_world_size()
+    return None
+
+
+def _in_environment() -> tuple[int, int] | None:
+    if os.environ.keys() & {"RANK", "WORLD_SIZE"}:
+        return int(os.environ.get("RANK", "0")), int(os.environ.get("WORLD_SIZE", "1"))
     return None
 
 

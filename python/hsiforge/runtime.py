@@ -4,7 +4,6 @@ import functools
 import os
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager, nullcontext
-from typing import ParamSpec, TypeVar
 
 import torch  # before _core, so that both use torch's OpenMP threads
 
@@ -14,8 +13,6 @@ __all__ = ["backend", "backends", "cuda_architectures", "use_backend", "why_no_c
 
 BACKEND_VARIABLE = "HSIFORGE_BACKEND"
 
-_Given = ParamSpec("_Given")
-_Result = TypeVar("_Result")
 _backend: str | None = None
 _probed: dict[int, str | None] = {}  # by GPU
 
@@ -147,12 +144,12 @@ def without_autocast() -> Iterator[None]:
         yield
 
 
-def isolated(function: Callable[_Given, _Result]) -> Callable[_Given, _Result]:
+def isolated[**Given, Result](function: Callable[Given, Result]) -> Callable[Given, Result]:
     """Keeps the caller's autocast and default device, which are meant for their own model, from
     changing what a function computes or where."""
 
     @functools.wraps(function)
-    def run(*arguments: _Given.args, **options: _Given.kwargs) -> _Result:
+    def run(*arguments: Given.args, **options: Given.kwargs) -> Result:
         if torch.compiler.is_compiling():
             return function(*arguments, **options)
         # A device context slows every call into torch, so there is none unless it is needed.

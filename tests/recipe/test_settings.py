@@ -116,6 +116,6 @@ def test_names_match_in_any_letter_case(tmp_path):
 
 def test_an_unknown_name_lists_the_presets():
     with pytest.raises(
-        FileNotFoundError, match=r"jaspr is neither a file nor a preset \(crater, jasper"
+        FileNotFoundError, match=r"jaspr is neither a file nor a preset \(basalt, crater, jasper"
     ):
         hf.Recipe.load("jaspr")

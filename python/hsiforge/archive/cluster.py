@@ -4,7 +4,7 @@ import itertools
 from collections.abc import Callable, Generator, Iterator
 from contextlib import closing, contextmanager
 from functools import partial
-from typing import TYPE_CHECKING, Any, TypeAlias
+from typing import TYPE_CHECKING, Any
 
 from hsiforge import runtime
 from hsiforge.archive.filling import Filler
@@ -17,7 +17,7 @@ if TYPE_CHECKING:
     from distributed import Client
     from distributed.deploy.cluster import Cluster
 
-Scheduler: TypeAlias = "str | Client | Cluster"
+type Scheduler = str | Client | Cluster
 _MOST_BATCHES = 32  # in a task: some seconds of work, to outweigh opening the archive
 _QUEUED = 4  # tasks for each of the cluster's threads
 _RETRIES = 2

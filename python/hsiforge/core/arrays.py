@@ -3,7 +3,7 @@
 import re
 from collections.abc import Sequence
 from types import SimpleNamespace
-from typing import Any, TypeAlias
+from typing import Any
 
 import numpy as np
 import numpy.typing as npt
@@ -12,10 +12,10 @@ from torch import Tensor
 
 from hsiforge.core.transfers import sent_once
 
-Values: TypeAlias = npt.NDArray[Any]
-Floats: TypeAlias = npt.NDArray[np.float64]
-Array: TypeAlias = Tensor | Values
-ArrayLike: TypeAlias = Tensor | npt.ArrayLike
+type Values = npt.NDArray[Any]
+type Floats = npt.NDArray[np.float64]
+type Array = Tensor | Values
+type ArrayLike = Tensor | npt.ArrayLike
 
 STRIP_VALUES = 1 << 19
 # The names of a spectral axis in netCDF files and in xarray.

@@ -1,23 +1,19 @@
 """Tells type checkers that a function answers NumPy arrays with one, and tensors with one."""
 
 from collections.abc import Callable
-from typing import Any, Concatenate, Generic, ParamSpec, TypeVar, cast, overload
+from typing import Any, Concatenate, cast, overload
 
 import numpy.typing as npt
 from torch import Tensor
 
 from hsiforge.core.arrays import Array, Values
 
-Rest = ParamSpec("Rest")
-Function = TypeVar("Function", bound=Callable[..., Array], covariant=True)
-Given = TypeVar("Given", bound=Callable[..., Array])
 
-
-class AnswersInKind(Generic[Function]):
+class AnswersInKind[Function: Callable[..., Array]]:
     """The overloads, written once. The first two arguments decide, where they go by position."""
 
     @overload
-    def __call__(
+    def __call__[**Rest](
         self: "AnswersInKind[Callable[Concatenate[Any, Rest], Array]]",
         first: Tensor,
         /,
@@ -26,7 +22,7 @@ class AnswersInKind(Generic[Function]):
     ) -> Tensor: ...
 
     @overload
-    def __call__(  # type: ignore[overload-overlap]
+    def __call__[**Rest](  # type: ignore[overload-overlap]
         self: "AnswersInKind[Callable[Concatenate[Any, Tensor, Rest], Array]]",
         first: npt.ArrayLike,
         second: Tensor,
@@ -36,7 +32,7 @@ class AnswersInKind(Generic[Function]):
     ) -> Tensor: ...
 
     @overload
-    def __call__(
+    def __call__[**Rest](
         self: "AnswersInKind[Callable[Concatenate[Any, Rest], Array]]",
         first: npt.ArrayLike,
         /,
@@ -45,7 +41,7 @@ class AnswersInKind(Generic[Function]):
     ) -> Values: ...
 
     @overload
-    def __call__(
+    def __call__[**Rest](
         self: "AnswersInKind[Callable[Rest, Array]]", /, *args: Rest.args, **kwargs: Rest.kwargs
     ) -> Array: ...
 
@@ -53,6 +49,6 @@ class AnswersInKind(Generic[Function]):
         raise TypeError("only type checkers use this class")
 
 
-def answers_in_kind(function: Given) -> AnswersInKind[Given]:
+def answers_in_kind[Given: Callable[..., Array]](function: Given) -> AnswersInKind[Given]:
     """Gives the function itself, with overloads for NumPy and torch in the eyes of a type checker."""
     return cast(AnswersInKind[Given], function)

@@ -2,14 +2,11 @@
 
 import threading
 from collections.abc import Callable, Hashable, Iterable, Sequence
-from typing import Generic, TypeVar
 
 from torch import Tensor
 
-Key = TypeVar("Key", bound=Hashable)
 
-
-class Memo(Generic[Key]):
+class Memo[Key: Hashable]:
     """Tensors by key. The oldest go once they are over `most_bytes`."""
 
     def __init__(self, most_bytes: int) -> None:

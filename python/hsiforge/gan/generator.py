@@ -4,7 +4,7 @@ import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import lru_cache
-from typing import Any, Literal, TypeVar
+from typing import Any, Literal
 
 import torch
 from torch import Tensor
@@ -26,8 +26,6 @@ from hsiforge.ops.scale import scale as scale_of
 from hsiforge.sensor.noise import Added, noise_share, scene_mean, sigma_at
 
 _SETTINGS = ("names", "truncation", "min_purity", "quantity", "training")
-
-Part = TypeVar("Part", Scale, Noise)
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -324,7 +322,7 @@ class Generator:
 
 
 @lru_cache(maxsize=64)
-def sent_to(part: Part, device: torch.device) -> Part:
+def sent_to[Part: (Scale, Noise)](part: Part, device: torch.device) -> Part:
     return type(part)(*(each.to(device) for each in part))
 
 

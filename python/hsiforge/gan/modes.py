@@ -261,7 +261,7 @@ def levels_before_mixing(strips: Iterable[ModeRender], mask: Tensor | None = Non
             rows, gain, _ = strip.drawn
             bases.append(strip._tables.basis)
             if mask is not None:
-                usable = (mask.sum((1, 2), keepdim=True) / mask[0].numel()).clamp(min=1e-20)
+                usable = (mask.sum((1, 2), keepdim=True).float() / mask[0].numel()).clamp(min=1e-20)
                 rows, gain = rows.nan_to_num(), (gain / usable.sqrt()).where(mask, 0)
             yield gain, rows
 

@@ -31,8 +31,8 @@ class Maps:
         )
         # A map depends on the size at which it is planned. Few sizes let scenes be planned together.
         members: dict[float, list[int]] = {}
-        for at, step in enumerate(self._steps):
-            members.setdefault(2 ** (math.ceil(2 * math.log2(step)) / 2), []).append(at)
+        for at, exact in enumerate(self._steps):
+            members.setdefault(2 ** (math.ceil(2 * math.log2(exact)) / 2), []).append(at)
         if wanted is not None:
             wanted = wanted.expand(len(scenes), -1).contiguous()
         for step, own in members.items():

@@ -48,7 +48,8 @@ def patch_accuracy(real: Tensor, synthetic: Sequence[Tensor]) -> float:
     each, random, theirs = -(-len(seen) // len(synthetic)), np.random.default_rng(0), []
     for maps in synthetic:
         features = _patch_features(maps).flatten(0, 1)
-        theirs.append(features[random.choice(len(features), each, replace=each > len(features))])
+        taken = random.choice(len(features), each, replace=each > len(features))
+        theirs.append(features[torch.from_numpy(taken)])
     # The first maps are learned from and the last tested on.
     places = (~seen).long().argsort(stable=True).argsort()
     return _accuracy(ours[whole], torch.cat(theirs)[places], seen, 4)

@@ -4,7 +4,7 @@ import logging
 import math
 import numbers
 from dataclasses import dataclass
-from typing import Any, TypeAlias
+from typing import Any
 
 import torch
 
@@ -51,7 +51,7 @@ class PerBand:
     """[B], or [..., B] if it differs by pixel too."""
 
 
-Parameter: TypeAlias = ArrayLike | PerBand
+type Parameter = ArrayLike | PerBand
 
 
 def per_band(values: ArrayLike) -> PerBand:

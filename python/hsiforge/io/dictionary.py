@@ -1,7 +1,7 @@
 """The library that sparse methods search, on a scene's bands."""
 
 import dataclasses
-from typing import Any, Literal, TypeAlias
+from typing import Any, Literal
 
 import numpy as np
 from torch import Tensor
@@ -11,7 +11,7 @@ from hsiforge.core.storage import PathLike
 from hsiforge.io.libraries import read_library
 from hsiforge.library import Library, usual_draws
 
-Dictionary: TypeAlias = Library | Literal["usgs"]
+type Dictionary = Library | Literal["usgs"]
 
 _SAME = 1e-5  # of an endmember's length
 

@@ -7,14 +7,14 @@ import tempfile
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass, replace
-from typing import IO, Any, Protocol, TypeAlias
+from typing import IO, Any, Protocol
 
 import numpy as np
 
 from hsiforge.core.arrays import Values, spans_of
 from hsiforge.core.checks import MAX_VALUES
 
-Window: TypeAlias = tuple[slice, slice]  # rows and columns, each with a start and a stop
+type Window = tuple[slice, slice]  # rows and columns, each with a start and a stop
 
 BLOCK_VALUES = 1 << 20
 _MOST_VALUES = 1 << 25  # in a block, however large the file's own are

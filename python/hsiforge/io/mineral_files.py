@@ -110,7 +110,7 @@ def read_known(path: storage.PathLike, samples: Sequence[str], minerals: Sequenc
     values = np.stack([table.numbers(headed.index(name), 0) for name in wanted], 1)
     values /= 100 if values.sum(1).max() > 2 else 1
     for row in np.flatnonzero((abs(values.sum(1) - 1) > 0.02) | (values < 0).any(1))[:1]:
-        raise ValueError(f"{table.place(row)}: the fractions must sum to 1 or to 100")
+        raise ValueError(f"{table.place(int(row))}: the fractions must sum to 1 or to 100")
     places = {name.casefold(): at for at, name in enumerate(samples)}
     for name in table.names:
         if name.casefold() not in places:

@@ -72,8 +72,10 @@ def read_view_table(path: storage.PathLike, radiance_factor: bool) -> Views:
         if last == "azimuth"
         else Geometry.from_phase(abs(i), abs(e), third)
     )
-    for row in np.flatnonzero((abs(i) >= 90) | (abs(e) >= 90) | np.isnan(geometry.azimuth))[:1]:
-        raise ValueError(f"{table.place(row)}: no view has those angles")
+    for row in np.flatnonzero(
+        (abs(i) >= 90) | (abs(e) >= 90) | np.isnan(np.asarray(geometry.azimuth))
+    )[:1]:
+        raise ValueError(f"{table.place(int(row))}: no view has those angles")
 
     columns, centres = _bands_of(table, {*places.values()})
     values = np.stack([table.numbers(at, np.nan) for at in columns], -1)
@@ -169,7 +171,7 @@ def write_fit(output: Path, fit: PhotometryFit, seen: Views) -> None:
         output,
         np.concatenate(layers, -1, dtype=np.float32),
         names=[heading_of(name, form) for name in kept for _ in range(bands)],
-        wavelengths=np.tile(seen.wavelengths, len(kept)) if known else None,  # type: ignore[arg-type]
+        wavelengths=np.tile(seen.wavelengths, len(kept)) if known else None,
         placement=seen.placement,
     )
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 from importlib import metadata
-from typing import Any, NamedTuple, TypeVar, cast
+from typing import Any, NamedTuple, cast
 
 from pydantic import ValidationError
 
@@ -25,8 +25,6 @@ _LISTED = [entry for entry in ORDER if isinstance(entry, type)]
 _BUILT_IN_TABLES = list(
     dict.fromkeys([*USUAL_KINDS, *(stage.table for stage in _LISTED if stage.table)])
 )
-
-Checked = TypeVar("Checked", bound=Table)
 
 
 class Top(Table):
@@ -187,7 +185,7 @@ def _cannot_range(name: str) -> str:
     return f"{name} must be the same in every scene, so it cannot be a range"
 
 
-def _validated(table: type[Checked], settings: Any, names: list[str]) -> Checked:
+def _validated[Checked: Table](table: type[Checked], settings: Any, names: list[str]) -> Checked:
     try:
         return table.model_validate(settings)
     except ValidationError as error:

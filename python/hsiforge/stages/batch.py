@@ -4,7 +4,7 @@ import math
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from itertools import repeat
-from typing import Any, NoReturn, TypeVar
+from typing import Any, NoReturn
 
 import numpy as np
 import torch
@@ -16,8 +16,6 @@ from hsiforge.core.pixel_endmembers import PixelEndmembers, Shared
 from hsiforge.core.transfers import Drawn, resident, sent
 from hsiforge.ops import draw
 from hsiforge.stages.plan import VARIABILITY, Step
-
-Number = TypeVar("Number", int, float)
 
 
 class PerScene:
@@ -127,7 +125,7 @@ class Batch:
         assert self.parts is not None
         return self.parts()
 
-    def numbers(self, setting: Number) -> list[Number]:
+    def numbers[Number: (int, float)](self, setting: Number) -> list[Number]:
         """A setting's value in each scene."""
         return setting.values if isinstance(setting, PerScene) else [setting] * len(self)
 
@@ -161,7 +159,7 @@ class Batch:
 
         return sent(rows(ranged), self.device, rows)
 
-    def ends(self, setting: Number) -> tuple[Number, Number]:
+    def ends[Number: (int, float)](self, setting: Number) -> tuple[Number, Number]:
         """The least and the most that a setting can be in this batch, to size the work by."""
         return setting.ends if isinstance(setting, PerScene) else (setting, setting)
 

@@ -4,7 +4,6 @@ import itertools
 import math
 from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import TypeVar
 
 import torch
 from torch import Tensor
@@ -37,8 +36,6 @@ _RESERVED = {
     "allow_pickle",
 }
 _RESERVED |= {*dir(Scene), *Scene.__annotations__} - STANDARD.keys()
-
-Kind = TypeVar("Kind", bound=Stage)
 
 
 @dataclass
@@ -115,7 +112,7 @@ class Plan:
         own = self._step.stage.model_dump() if depends is None else depends
         return self._sources.get(part, read, own)
 
-    def stage(self, kind: type[Kind]) -> Kind | None:
+    def stage[Kind: Stage](self, kind: type[Kind]) -> Kind | None:
         """The recipe's stage of that class, if it has one."""
         return next((s.stage for s in self._steps if isinstance(s.stage, kind)), None)
 

@@ -7,7 +7,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Sequence
 from contextlib import AbstractContextManager, suppress
 from pathlib import Path
-from typing import Any, Protocol, TypeVar
+from typing import Any, Protocol
 
 from filelock import FileLock
 
@@ -18,9 +18,6 @@ from hsiforge.core.arrays import Values
 PARTIAL = "finished/partial"
 LOCK = "finished/lock"
 _MOST_TRIES = 100
-
-Item = TypeVar("Item")
-Result = TypeVar("Result")
 
 
 class File(Protocol):
@@ -60,7 +57,9 @@ class Place(ABC):
         except (FileNotFoundError, NotADirectoryError, IsADirectoryError):
             return None
 
-    def map(self, function: Callable[[Item], Result], items: Iterable[Item]) -> list[Result]:
+    def map[Item, Result](
+        self, function: Callable[[Item], Result], items: Iterable[Item]
+    ) -> list[Result]:
         """For reads, which over a network are better made together."""
         return list(map(function, items))
 

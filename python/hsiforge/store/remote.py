@@ -17,7 +17,7 @@ import numpy as np
 from fsspec.implementations.local import LocalFileSystem
 
 from hsiforge.core.arrays import Values
-from hsiforge.store.place import LOCK, File, Folder, Item, Place, Result
+from hsiforge.store.place import LOCK, File, Folder, Place
 
 _REQUESTS_AT_ONCE = 16
 # The holder of the lock rewrites it this often, in seconds. One that stays the same for the longer
@@ -66,7 +66,9 @@ class Remote(Place):
             if name.rstrip("/") != path or not folder
         ]
 
-    def map(self, function: Callable[[Item], Result], items: Iterable[Item]) -> list[Result]:
+    def map[Item, Result](
+        self, function: Callable[[Item], Result], items: Iterable[Item]
+    ) -> list[Result]:
         if len(listed := list(items)) < 2:
             return list(map(function, listed))
         self._system  # noqa: B018  # opened once, and not by each thread

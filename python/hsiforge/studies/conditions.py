@@ -6,14 +6,14 @@ import json
 import math
 import os
 from collections.abc import Iterable, Mapping
-from typing import Any, NamedTuple, TypeAlias
+from typing import Any, NamedTuple
 
 from hsiforge.core.storage import PathLike
 from hsiforge.recipe import Recipe
 from hsiforge.recipe.settings import overridden, plain, without_paths
 
-Source: TypeAlias = Recipe | PathLike
-Sources: TypeAlias = Source | Iterable[Source] | Mapping[str, Source]
+type Source = Recipe | PathLike
+type Sources = Source | Iterable[Source] | Mapping[str, Source]
 
 _MOST = 1000  # each holds its recipe's files
 

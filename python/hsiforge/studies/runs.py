@@ -5,7 +5,7 @@ import math
 import time
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any, NamedTuple, Self, TypeAlias
+from typing import Any, NamedTuple, Self
 
 import torch
 from torch import Tensor
@@ -20,8 +20,8 @@ from hsiforge.library import Library
 from hsiforge.studies import scores
 from hsiforge.studies.methods import Method, Task, method
 
-Named: TypeAlias = str | Callable[..., Any]
-Methods: TypeAlias = Mapping[str, Named] | Iterable[Named]
+type Named = str | Callable[..., Any]
+type Methods = Mapping[str, Named] | Iterable[Named]
 
 _MAP_SIDE = 128  # at most, of the maps that are kept for a report
 
@@ -77,7 +77,7 @@ class Run(NamedTuple):
 
 
 # For the first seed on the first scene, the true and the found abundances [2, h, w, R] out of 255.
-Outcome: TypeAlias = tuple[Run, Values | None]
+type Outcome = tuple[Run, Values | None]
 
 
 @dataclass(frozen=True)

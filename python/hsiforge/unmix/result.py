@@ -8,12 +8,11 @@ import numpy.typing as npt
 from torch import Tensor
 
 from hsiforge.core.arrays import Array, Values
-from hsiforge.core.kinds import Rest
 
-Kind = TypeVar("Kind", bound=Array, covariant=True)
+Kind = TypeVar("Kind", bound=Array, covariant=True)  # inference would make it invariant
 
 
-class _Pair(NamedTuple, Generic[Kind]):
+class _Pair(NamedTuple, Generic[Kind]):  # noqa: UP046
     endmembers: Kind
     """[R, B], in the cube's unit."""
     abundances: Kind
@@ -55,15 +54,11 @@ class Unmixing(_Pair[Kind]):
         return self._own() if callable(self._own) else self._own
 
 
-Method = TypeVar("Method", bound=Callable[..., Unmixing[Array]], covariant=True)
-Given = TypeVar("Given", bound=Callable[..., Unmixing[Array]])
-
-
-class UnmixesInKind(Generic[Method]):
+class UnmixesInKind[Method: Callable[..., Unmixing[Array]]]:
     """The overloads of `AnswersInKind`, for a method that gives an Unmixing."""
 
     @overload
-    def __call__(
+    def __call__[**Rest](
         self: "UnmixesInKind[Callable[Concatenate[Any, Rest], Unmixing[Array]]]",
         first: Tensor,
         /,
@@ -72,7 +67,7 @@ class UnmixesInKind(Generic[Method]):
     ) -> Unmixing[Tensor]: ...
 
     @overload
-    def __call__(  # type: ignore[overload-overlap]
+    def __call__[**Rest](  # type: ignore[overload-overlap]
         self: "UnmixesInKind[Callable[Concatenate[Any, Tensor, Rest], Unmixing[Array]]]",
         first: npt.ArrayLike,
         second: Tensor,
@@ -82,7 +77,7 @@ class UnmixesInKind(Generic[Method]):
     ) -> Unmixing[Tensor]: ...
 
     @overload
-    def __call__(
+    def __call__[**Rest](
         self: "UnmixesInKind[Callable[Concatenate[Any, Rest], Unmixing[Array]]]",
         first: npt.ArrayLike,
         /,
@@ -91,7 +86,7 @@ class UnmixesInKind(Generic[Method]):
     ) -> Unmixing[Values]: ...
 
     @overload
-    def __call__(
+    def __call__[**Rest](
         self: "UnmixesInKind[Callable[Rest, Unmixing[Array]]]",
         /,
         *args: Rest.args,
@@ -102,5 +97,5 @@ class UnmixesInKind(Generic[Method]):
         raise TypeError("only type checkers use this class")
 
 
-def unmixes_in_kind(method: Given) -> UnmixesInKind[Given]:
+def unmixes_in_kind[Given: Callable[..., Unmixing[Array]]](method: Given) -> UnmixesInKind[Given]:
     return cast(UnmixesInKind[Given], method)
