@@ -20,9 +20,9 @@ def run(device, maps, scale, scenes, model, *settings):
     return components(*placed, [table.to(device) for table in model], SEED, *settings)
 
 
-def compare(device, count, height, width, materials, modes, settings, scaled):
+def compare(device, count, height, width, materials, modes, settings, scaled, absent=0.3):
     model, maps = random_variation(materials, modes), simplex(count, height, width, materials)
-    maps *= torch.rand_like(maps) > 0.3
+    maps *= torch.rand_like(maps) > absent
     scale, scenes = 2 * torch.rand_like(maps) if scaled else None, [5, 2**33][:count]
     found = run(device, maps, scale, scenes, model, *settings)
     assert found[0].shape == (count, height, width, 31 + materials)
@@ -50,6 +50,12 @@ def compare(device, count, height, width, materials, modes, settings, scaled):
 )
 def test_equals_the_definition(device, count, height, width, materials, modes, settings, scaled):
     compare(device, count, height, width, materials, modes, settings, scaled)
+
+
+@pytest.mark.parametrize("texture", [0.05, 1.0, 20.0])  # from a node for each pixel to a few in all
+def test_a_map_of_many_ragged_tiles_equals_the_definition(texture):
+    # Of so many pixels one would be left nearly black, and its size a ratio of two tiny sums.
+    compare("cpu", 1, 101, 139, 3, 5, (1.0, 0.1, texture), False, absent=0)
 
 
 @given(st.integers(1, 40), st.integers(1, 40), st.integers(1, 7), st.integers(1, 32), st.booleans())
