@@ -55,7 +55,7 @@ def meaning(stage, name):
 
 
 def figure(number):
-    return f"{int(number):,}" if number == int(number) and number < 1e7 else f"{number:g}"
+    return f"{int(number):,}" if number == int(number) and number < 1e9 else f"{number:g}"
 
 
 def values(schema, definitions):

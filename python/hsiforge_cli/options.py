@@ -71,17 +71,12 @@ def load_recipe(
 ) -> "Recipe":
     """`more` holds further settings by dotted name; None leaves one as it is."""
     from hsiforge import Recipe
+    from hsiforge.recipe.settings import nested
 
     given = {"size": parse_size(size), "seed": seed, **more}
     settings = {key: toml_value(text) for key, text in parse_pairs("--set", changes).items()}
-    overrides: dict[str, Any] = {}
-    for name, value in (settings | {k: v for k, v in given.items() if v is not None}).items():
-        *tables, key = name.split(".")
-        holder = overrides
-        for table in tables:
-            holder = holder.setdefault(table, {})
-        holder[key] = value
-    return Recipe.load(source, **overrides)
+    settings |= {name: value for name, value in given.items() if value is not None}
+    return Recipe.load(source, **nested(settings))
 
 
 def is_archive(source: str) -> bool:

@@ -178,6 +178,11 @@ def test_verify_finds_and_repairs(command):
     assert "from 0 to 1" in command(*job, "--shard", "2/2", fails=True)
 
 
+def test_a_setting_inside_a_number_is_refused_by_name(command):
+    settings = "--set", "sensor=1", "--set", "sensor.snr=30"
+    assert "sensor.snr" in command("generate", "samson", *settings, "-o", "a.zarr", fails=True)
+
+
 def test_export_unmix_and_evaluate(command):
     command(
         "generate",

@@ -47,7 +47,7 @@ def test_a_pixel_does_not_depend_on_its_neighbours_and_nan_stays_in_its_own(devi
     spectra, endmembers = (torch.tensor(each, device=device) for each in alike_mixtures(6, 30, 41))
     whole = unmix.fcls(spectra, endmembers)
     spectra[7, 3], spectra[9, 0] = torch.nan, torch.inf
-    whole[[7, 9]] = torch.nan
+    whole[7] = whole[9] = torch.nan
     torch.testing.assert_close(
         unmix.fcls(spectra[3:], endmembers), whole[3:], rtol=0, atol=0, equal_nan=True
     )

@@ -84,6 +84,19 @@ def plain(settings: Mapping[str, Any]) -> dict[str, Any]:
     return json.loads(json.dumps(dict(settings), default=convert))
 
 
+def nested(settings: Mapping[str, Any]) -> dict[str, Any]:
+    """Tables, from settings with dotted names."""
+    changes: dict[str, Any] = {}
+    for name, value in plain(settings).items():
+        *tables, key = name.split(".")
+        holder = changes
+        for table in tables:
+            if not isinstance(holder := holder.setdefault(table, {}), dict):
+                raise ValueError(f"{table} is given a value, so {name} cannot be")
+        holder[key] = holder.get(key, {}) | value if isinstance(value, dict) else value
+    return changes
+
+
 def without_paths(settings: Mapping[str, Any]) -> dict[str, Any]:
     """Where its files lay is no part of what a recipe makes."""
     return {

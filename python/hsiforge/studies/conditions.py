@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 
 from hsiforge.core.storage import PathLike
 from hsiforge.recipe import Recipe
-from hsiforge.recipe.settings import overridden, plain, without_paths
+from hsiforge.recipe.settings import nested, overridden, plain, without_paths
 
 type Source = Recipe | PathLike
 type Sources = Source | Iterable[Source] | Mapping[str, Source]
@@ -40,7 +40,7 @@ def conditions(sources: Sources, vary: Mapping[str, Iterable[Any]]) -> list[Cond
     ):
         settings = dict(zip(grid, point, strict=True))
         varied = {key: value for key, value in settings.items() if len(grid[key]) > 1}
-        found.append(Condition(name, varied, _changed(source, _nested(settings))))
+        found.append(Condition(name, varied, _changed(source, nested(settings))))
     return found
 
 
@@ -70,18 +70,6 @@ def _by_name(sources: Sources) -> Mapping[str, Source]:
     if not names or len(set(names)) < len(names):
         raise ValueError(f"a sweep needs one or more different recipes, not {names}")
     return dict(zip(names, listed, strict=True))
-
-
-def _nested(settings: Mapping[str, Any]) -> dict[str, Any]:
-    changes: dict[str, Any] = {}
-    for name, value in plain(settings).items():
-        *tables, key = name.split(".")
-        holder = changes
-        for table in tables:
-            if not isinstance(holder := holder.setdefault(table, {}), dict):
-                raise ValueError(f"{table} is given a value, so {name} cannot be")
-        holder[key] = holder.get(key, {}) | value if isinstance(value, dict) else value
-    return changes
 
 
 def _changed(source: Source, changes: dict[str, Any]) -> Recipe:

@@ -45,7 +45,7 @@ class Automaton(Proportioned, FromFile):
     window: int = 3
     """The side of the square of neighbours, in pixels: odd, up to 31."""
     mix_weight: float | None = setting(None, ge=0, le=op.EVEN)
-    """The neighbour's share of a mixture, by default 0.5. Near 0.01, a `"noise"` start grows into
+    """The neighbour's share of a mixture, by default 0.5. Near 0.003, a `"noise"` start grows into
     ragged patches."""
 
     @model_validator(mode="after")
