@@ -77,7 +77,7 @@ sanitize: build
 	    -DCMAKE_CXX_FLAGS="-O1 -g1 -fsanitize=$$kind -fno-sanitize-recover=all"; \
 	  $(BIN)/cmake --build build/$$kind; \
 	done
-	HSIFORGE_SANITIZE=1 $(BIN)/pytest tests/ops -k sanitized
+	HSIFORGE_SANITIZE=1 $(call PYTEST,$(BIN)) tests/ops -k sanitized
 
 lint: build
 	$(BIN)/ruff check

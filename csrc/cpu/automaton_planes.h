@@ -125,7 +125,10 @@ class Planes {
       V chosen;
       for (int lane = 0; lane < kCells; ++lane) {
         const int r = choice[lane] & kUp ? 0 : choice[lane] & kDown ? 2 : 1;
-        chosen[lane] = (places[lane] < kCells ? firsts : seconds)[r][places[lane] % kCells];
+        // Apart, since GCC 12 under UBSan takes the wrong row if this is one expression.
+        const int place = places[lane];
+        const V row = place < kCells ? firsts[r] : seconds[r];
+        chosen[lane] = row[place % kCells];
       }
 #endif
       return chosen;
