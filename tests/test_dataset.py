@@ -1,3 +1,4 @@
+import copy
 import itertools
 import subprocess
 import sys
@@ -62,6 +63,14 @@ def test_ranks_share_out_one_stream_with_any_workers(monkeypatch, workers):
         taken.append([batch["cube"] for batch in itertools.islice(loader, 3)])
     dealt = torch.cat([cube for step in zip(*taken, strict=True) for cube in step])
     assert torch.equal(dealt, recipe.scenes(range(6, 24)).cube)
+
+
+def test_a_stream_keeps_its_rank_in_a_process_that_has_none(monkeypatch):
+    with monkeypatch.context() as patched:
+        patched.setattr("hsiforge.dataset._in_group", lambda: (1, 2))
+        sent = copy.copy(hf.SceneStream(hf.Recipe.load("samson", size=4), 2))
+    for stream in sent, copy.copy(sent):
+        assert (stream.rank, stream.world_size) == (1, 2)
 
 
 RANKED = """

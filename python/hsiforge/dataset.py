@@ -146,11 +146,11 @@ class SceneStream(IterableDataset[Fields]):
     def __getstate__(self) -> dict[str, Any]:
         """A worker is told its parent's part: unless it was forked it has no process group, and a
         fork server gives it the environment that the first worker had."""
-        return vars(self) | {"_sent": _in_group() or _in_environment()}
+        return vars(self) | {"_sent": _in_group() or _in_environment() or self._sent}
 
     def _part(self) -> tuple[int, int]:
-        sent = self._sent if get_worker_info() else None
-        usual = _in_group() or sent or _in_environment() or (0, 1)
+        of_parent = self._sent if get_worker_info() else None
+        usual = _in_group() or of_parent or _in_environment() or self._sent or (0, 1)
         rank, world_size = (
             usual[at] if given is None else given for at, given in enumerate(self._given)
         )
